@@ -1,0 +1,13 @@
+"""DeltaNet from Flash Linear Attention (the `fla-core` package)."""
+
+import torch
+from fla.ops.delta_rule import chunk_delta_rule
+from torch import nn
+
+
+class ModelNew(nn.Module):
+    def forward(
+        self, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, beta: torch.Tensor
+    ) -> torch.Tensor:
+        out: torch.Tensor = chunk_delta_rule(q, k, v, beta)[0]
+        return out
