@@ -1,0 +1,26 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <vector>
+
+#include "support/error.hpp"
+
+namespace hawkeye::cli {
+
+/// A subcommand, and what runs once its flags are parsed.
+struct Subcommand {
+  CLI::App* app;
+  std::function<ExitCode()> run;
+};
+
+// One file each: parse, call, print.
+
+Subcommand add_eval(CLI::App& app);
+Subcommand add_inspect(CLI::App& app);
+Subcommand add_doctor(CLI::App& app);
+
+/// The processes that hawkeye starts for itself, hidden from --help.
+std::vector<Subcommand> add_internal(CLI::App& app);
+
+}  // namespace hawkeye::cli

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/json.hpp"
+
+namespace hawkeye {
+
+/// An op file and the terms on which its kernels are judged. Paths are the worker's.
+struct OpRequest {
+  std::string path;
+  std::vector<std::string> sets;     ///< One shape each: "M=512,N=256".
+  std::vector<std::string> ranges;   ///< "T=1..8192"
+  std::string baseline = "both";     ///< eager, compile, both, or none.
+  bool max_autotune = false;         ///< Adds torch.compile's max-autotune mode as a baseline.
+  std::vector<std::string> against;  ///< Files with a `ModelNew`, or kernels.
+  bool train = false;
+  bool allow_tf32 = false;
+  bool allow_libraries = false;
+  std::optional<double> norm_tolerance;
+  std::optional<double> element_tolerance;
+  double timeout_seconds = 60;  ///< For all of one candidate's calls together.
+  bool compile_only = false;
+};
+HAWKEYE_DECLARE_JSON(OpRequest);
+
+struct TensorInfo {
+  std::string name;
+  std::string dtype;  ///< As PyTorch spells it, without "torch.".
+  std::vector<int64_t> shape;
+  std::string role;      ///< argument, parameter, buffer, attribute or output.
+  bool updated = false;  ///< An input that the op writes in place.
+};
+HAWKEYE_DECLARE_JSON(TensorInfo);
+
+struct Scalar {
+  std::string name;
+  double value = 0;
+};
+HAWKEYE_DECLARE_JSON(Scalar);
+
+/// The op at one shape, as a kernel meets it.
+struct Signature {
+  std::string set;                 ///< The --set that gives it; empty for the file's own sizes.
+  std::vector<TensorInfo> inputs;  ///< Exactly hawkeye_call.in.
+  std::vector<TensorInfo> outputs;
+  std::vector<Scalar> scalars;
+  std::map<std::string, std::string> constructor;  ///< Argument name to its Python repr.
+  std::map<std::string, double> flops;  ///< Of matrix products as PyTorch runs them, by dtype.
+  double bytes = 0;                     ///< Inputs read once and outputs written once.
+};
+HAWKEYE_DECLARE_JSON(Signature);
+
+struct OpInfo {
+  std::vector<Signature> shapes;                 ///< The timed ones; never empty.
+  std::map<std::string, std::string> constants;  ///< What --set can override, as Python reprs.
+  std::vector<std::string> operators;  ///< The ATen operators of one call, in order, less views.
+  std::vector<std::string> warnings;
+};
+HAWKEYE_DECLARE_JSON(OpInfo);
+
+/// "bfloat16[4096,4096]"
+std::string format_type(const TensorInfo& tensor);
+
+}  // namespace hawkeye

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/json.hpp"
+#include "target/machine_code.hpp"
+
+namespace hawkeye {
+
+enum class Status { kNotRun, kCorrect, kWrong, kCompileError, kCrash, kTimeout, kUnsupported };
+HAWKEYE_DECLARE_JSON(Status);
+/// As the JSON spells it: "compile_error".
+std::string to_string(Status status);
+
+/// A 95% confidence interval.
+struct Interval {
+  double low = 0;
+  double high = 0;
+};
+HAWKEYE_DECLARE_JSON(Interval);
+
+struct Ratio {
+  double value = 0;
+  Interval interval;
+};
+HAWKEYE_DECLARE_JSON(Ratio);
+
+/// The tolerance for one output on the op's own inputs, and the kernel's error against it.
+struct Accuracy {
+  std::string output;
+  std::string reference;  ///< float64, or own: the op in its own precision.
+  double norm_error = 0;
+  double norm_tolerance = 0;
+  double element_error = 0;
+  double element_tolerance = 0;
+  double own_norm_error = 0;  ///< PyTorch's, against float64.
+};
+HAWKEYE_DECLARE_JSON(Accuracy);
+
+struct Roofline {
+  std::string bound;    ///< memory or compute
+  double floor_us = 0;  ///< The least time that the device's peak rates allow.
+  double share = 0;     ///< floor_us over the kernel's time.
+  double memory_floor_us = 0;
+  double compute_floor_us = 0;
+};
+HAWKEYE_DECLARE_JSON(Roofline);
+
+struct ShapeTiming {
+  std::string set;
+  double time_us = 0;
+  Interval time_interval_us;
+  std::map<std::string, double> baseline_us;
+  std::map<std::string, Ratio> speedups;
+  std::optional<double> prepare_us;  ///< hawkeye_prepare, which is timed apart.
+  int samples = 0;
+};
+HAWKEYE_DECLARE_JSON(ShapeTiming);
+
+/// The counters of one kernel launch.
+struct Launch {
+  std::string kernel;
+  std::map<std::string, double> counters;
+};
+HAWKEYE_DECLARE_JSON(Launch);
+
+struct ScorecardRow {
+  std::string strategy;
+  std::string state;  ///< used, missing, not_applicable or unknown
+  std::string evidence;
+};
+HAWKEYE_DECLARE_JSON(ScorecardRow);
+
+/// All that is known of one candidate. Times and speed-ups are set only when it is correct; with
+/// several shapes they are geometric means, and counters are the first shape's.
+struct Verdict {
+  Status status = Status::kNotRun;
+  std::string reason;
+
+  std::optional<double> time_us;
+  std::optional<Interval> time_interval_us;
+  std::map<std::string, double> baseline_us;
+  std::map<std::string, Ratio> speedups;  ///< Over each baseline.
+  std::optional<double> speedup;          ///< Over the fastest baseline.
+  std::optional<Interval> speedup_interval;
+  std::optional<int> reward;
+  std::vector<ShapeTiming> shapes;
+  std::optional<Roofline> roofline;
+
+  std::vector<Accuracy> accuracy;
+  std::vector<std::string> checks;  ///< The kinds of input that it passed on.
+  int calls = 0;                    ///< Every one was verified.
+  std::string memcheck;             ///< passed, or why it did not run; empty if not asked for.
+  size_t workspace_bytes = 0;
+
+  /// Over the whole call: totals (".sum") are added up, and rates are weighted by duration.
+  std::map<std::string, double> counters;
+  std::vector<Launch> launches;
+  std::string counters_note;  ///< Why there are none.
+  MachineCode code;
+
+  // Filled by the taxonomy, from the fields above.
+  std::vector<ScorecardRow> scorecard;
+  std::string bottleneck;
+  std::vector<std::string> read_next;
+
+  std::string arch;
+  std::string device;  ///< Empty if nothing ran.
+  bool allow_tf32 = false;
+  bool allow_libraries = false;
+  std::string compiler_output;
+  std::string kernel_output;  ///< What the kernel printed.
+  std::vector<std::string> warnings;
+  std::map<std::string, double> stage_seconds;
+
+  bool correct() const { return status == Status::kCorrect; }
+};
+HAWKEYE_DECLARE_JSON(Verdict);
+
+/// Whether both are correct and `challenger` is faster beyond the noise of the two measurements.
+bool faster_beyond_noise(const Verdict& challenger, const Verdict& holder);
+
+/// "correct, 184 us, 1.02x eager, 1.03x compile", or the status and the first line of the reason.
+std::string one_line(const Verdict& verdict);
+
+}  // namespace hawkeye

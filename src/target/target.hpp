@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/files.hpp"
+#include "target/architecture.hpp"
+#include "target/device.hpp"
+#include "target/machine_code.hpp"
+
+namespace hawkeye {
+
+enum class Libraries { kForbidden, kAllowed };
+
+/// One vendor's toolchain and devices. Its methods may be called from any thread.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  /// Throws machine_lacks, with how to get one.
+  virtual fs::path compiler() const = 0;
+
+  /// Builds `source` into the shared library `output`, both relative to the working folder.
+  /// The caller adds the include path.
+  virtual std::vector<std::string> kernel_command(const Architecture& architecture,
+                                                  const std::string& source,
+                                                  const std::string& output,
+                                                  Libraries libraries) const = 0;
+
+  /// Builds the library behind src/runner/device/device.h from the sources in `folder`.
+  virtual std::vector<std::string> device_library_command(const Architecture& architecture,
+                                                          const fs::path& folder,
+                                                          const std::string& output) const = 0;
+
+  /// Reads a built kernel, with the listing. `log` is what the compiler printed.
+  virtual MachineCode disassemble(const fs::path& library, const std::string& log) const = 0;
+
+  /// The part of a compiler's log that is worth a reader's time.
+  virtual std::string diagnostics(const std::string& log) const { return log; }
+
+  /// Installation prefixes outside the system's own that the compiler and the runner must read.
+  virtual std::vector<fs::path> prefixes() const = 0;
+
+  /// Device files that the runner must open.
+  virtual std::vector<fs::path> device_files() const { return {}; }
+
+  virtual std::vector<Device> devices() const = 0;
+
+  virtual std::vector<std::string> disturbances(const Device& /*device*/,
+                                                int /*own_processes*/) const {
+    return {};
+  }
+
+  /// A command to put before the runner's that reports bad memory accesses; empty if there is none.
+  virtual std::vector<std::string> memory_checker() const { return {}; }
+};
+
+/// `name` is cuda, hip or cpu. The toolchain is looked for only when it is first needed.
+std::unique_ptr<Target> make_target(const std::string& name);
+
+/// The GPUs of all vendors.
+std::vector<Device> find_gpus();
+
+}  // namespace hawkeye

@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+
+# One test program per folder, named after the module that it tests.
+add_custom_target(unit_tests)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(folder IN LISTS folders)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(sources)
+    add_executable(${folder}_test ${sources})
+    target_link_libraries(${folder}_test PRIVATE hawkeye_core GTest::gtest GTest::gtest_main)
+    target_compile_options(${folder}_test PRIVATE -O0)
+    add_dependencies(unit_tests ${folder}_test)
+    add_test(NAME ${folder} COMMAND ${folder}_test)
+  endif()
+endforeach()
