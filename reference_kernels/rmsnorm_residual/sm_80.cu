@@ -1,0 +1,15 @@
+// Residual add and RMSNorm on Ampere, for widths that are a multiple of 8, up to 16,384.
+// signature: bfloat16[...,N], bfloat16[...,N], bfloat16[N] -> bfloat16[...,N], bfloat16[...,N]
+//
+// Hopper's design, which needs nothing that Ampere lacks: one pass, with each row in registers.
+#include <hawkeye/blocks/rmsnorm.h>
+
+constexpr int kVectors = 2;            // tune: 2, 4, 8
+constexpr bool kStreamLoads = false;   // tune: false, true
+constexpr bool kStreamStores = false;  // tune: false, true
+
+extern "C" int hawkeye_run(const hawkeye_call* call) {
+  using namespace hawkeye;
+  if (!rmsnorm::serves(call)) return HAWKEYE_UNSUPPORTED;
+  return rmsnorm::run<RowShare<kVectors, 4, kStreamLoads, kStreamStores>>(call);
+}
