@@ -23,6 +23,12 @@ __device__ inline void cluster_sync() {
   cluster_wait();
 }
 
+/// The same without its device-wide memory fence: enough after fence_mbarrier_init, and faster.
+__device__ inline void cluster_sync_relaxed() {
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+  cluster_wait();
+}
+
 /// The same shared-memory address in block `rank`, for `shared::cluster` instructions.
 __device__ inline uint32_t mapa(uint32_t address, uint32_t rank) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));

@@ -8,6 +8,18 @@
 
 namespace hawkeye {
 
+/// Finds a driver function through the runtime, so that libcuda is not linked. Null if absent.
+template <typename Function>
+Function* driver_function(const char* name) {
+  void* function = nullptr;
+#if CUDART_VERSION >= 12050
+  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
+#else
+  cudaGetDriverEntryPoint(name, &function, cudaEnableDefault);
+#endif
+  return reinterpret_cast<Function*>(function);
+}
+
 /// Axes go innermost first, as do the coordinates of a copy. A row-major BF16 [M, K] in 64x64
 /// boxes:
 ///   TensorLayout<2>{.data = a, .element_bytes = 2, .sizes = {K, M}, .box = {64, 64}}
@@ -27,15 +39,7 @@ struct TensorLayout {
 /// `const __grid_constant__` parameter.
 template <int kRank>
 [[nodiscard]] bool encode_tensor_map(CUtensorMap& map, const TensorLayout<kRank>& layout) {
-  static const auto encode = [] {  // Found through the runtime, so that libcuda is not linked.
-    void* function = nullptr;
-#if CUDART_VERSION >= 12050
-    cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
-#else
-    cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault);
-#endif
-    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-  }();
+  const auto encode = driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
   cuuint64_t sizes[kRank], byte_strides[kRank];
   cuuint32_t box[kRank], steps[kRank];
   for (int axis = 0; axis < kRank; ++axis) {

@@ -1,0 +1,27 @@
+// Checks of a tensor's whole shape, for a kernel's host code.
+#ifndef HAWKEYE_BLOCKS_SHAPES_H
+#define HAWKEYE_BLOCKS_SHAPES_H
+
+#include <hawkeye/call.h>
+
+namespace hawkeye {
+
+template <int kRank>
+bool has_shape(const hawkeye_tensor& tensor, hawkeye_dtype dtype, const int64_t (&shape)[kRank]) {
+  if (!is(tensor, dtype, kRank)) return false;
+  for (int axis = 0; axis < kRank; ++axis) {
+    if (tensor.shape[axis] != shape[axis]) return false;
+  }
+  return true;
+}
+
+/// The rows of a [..., width] tensor; 0 if it is anything else.
+inline int64_t row_count(const hawkeye_tensor& tensor, hawkeye_dtype dtype, int64_t width) {
+  const bool fits = tensor.dtype == dtype && tensor.ndim > 0 && width > 0 &&
+                    tensor.shape[tensor.ndim - 1] == width;
+  return fits ? element_count(tensor) / width : 0;
+}
+
+}  // namespace hawkeye
+
+#endif

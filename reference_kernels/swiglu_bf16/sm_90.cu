@@ -1,0 +1,56 @@
+// SwiGLU as one matrix product (blocks/gemm_sm90.h). A W tile is 128 rows of the gate weight above
+// the same 128 rows of the up weight, so one thread holds both factors of an output, and neither
+// projection reaches memory. The SiLU runs while the tensor cores work on the next tile.
+// signature: bfloat16[...,K], bfloat16[N,K], bfloat16[N,K] -> bfloat16[...,N]
+#include <hawkeye/blocks/gemm_sm90.h>
+#include <hawkeye/cuda/math.h>
+
+using namespace hawkeye;
+
+namespace {
+
+constexpr int kBand = 8;  // tune: 4, 8, 16
+constexpr bool kDefer = true;
+constexpr bool kReverse = true;
+constexpr int kStagger = 0;
+constexpr bool kStreamOut = true;
+constexpr bool kBalance = true;
+
+__device__ float silu(float x) { return x * reciprocal_approx(1 + exp2_approx(-kLog2E * x)); }
+
+struct SwiGlu : Gemm<GemmTuning{.band = kBand,
+                                .defer = kDefer,
+                                .reverse = kReverse,
+                                .stagger = kStagger,
+                                .stream_out = kStreamOut,
+                                .balance = kBalance}> {
+  static constexpr int kOutColumns = kTileN / 2;
+
+  CUtensorMap up;  // The base's w is the gate.
+
+  __device__ void load_w(uint32_t to, int column, int half, int step, Mbarrier& full) const {
+    tma_load_multicast(to, half ? up : w, {step * kStepK, column}, full, 0b11);
+  }
+
+  __device__ uint32_t finish(const uint32_t* pair, int /*row*/, int /*column*/) const {
+    const float2 gate = unpack_bf16(pair[0]), value = unpack_bf16(pair[kTileN / 8]);
+    return pack_bf16(silu(gate.x) * value.x, silu(gate.y) * value.y);
+  }
+};
+
+}  // namespace
+
+extern "C" int hawkeye_run(const hawkeye_call* call) {
+  if (!has_arity(call, 3, 1)) return HAWKEYE_UNSUPPORTED;
+  const hawkeye_tensor &x = call->in[0], &gate = call->in[1], &up = call->in[2],
+                       &out = call->out[0];
+  const int64_t n = gate.shape[0], k = gate.shape[1];
+  const int64_t m = row_count(x, HAWKEYE_BF16, k);
+  SwiGlu op;
+  if (!has_shape(gate, HAWKEYE_BF16, {n, k}) || !has_shape(up, HAWKEYE_BF16, {n, k}) ||
+      row_count(out, HAWKEYE_BF16, n) != m || !op.describe(x.data, gate.data, out.data, m, n, k) ||
+      !op.encode_operand(op.up, up.data, n, k, SwiGlu::kOutColumns)) {
+    return HAWKEYE_UNSUPPORTED;
+  }
+  return launch_gemm(op, call);
+}
