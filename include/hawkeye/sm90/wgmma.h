@@ -95,13 +95,13 @@ __device__ inline void wgmma_wait() {
 template <int kRegisters>
 __device__ inline void fence_registers(float (&d)[kRegisters]) {
 #pragma unroll
-  for (float& value : d) asm volatile("" : "+f"(value)::"memory");
+  for (int i = 0; i < kRegisters; ++i) asm volatile("" : "+f"(d[i])::"memory");
 }
 
 template <int kRegisters>
 __device__ inline void fence_registers(uint32_t (&a)[kRegisters]) {
 #pragma unroll
-  for (uint32_t& value : a) asm volatile("" : "+r"(value)::"memory");
+  for (int i = 0; i < kRegisters; ++i) asm volatile("" : "+r"(a[i])::"memory");
 }
 
 }  // namespace hawkeye
