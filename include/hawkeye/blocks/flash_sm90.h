@@ -1,0 +1,310 @@
+// Causal attention on Hopper, with or without forget gates: the warpgroups that compute, and the
+// launch. A Config has:
+//   kDim, kGated               the head dimension, and whether logits get Problem::gates
+//   kKeyStages, kValueStages   tiles in flight
+//   kClaimAhead                key tiles left to load when a block claims its next job
+//   kSectionJobs               jobs in a section (see job_at)
+#ifndef HAWKEYE_BLOCKS_FLASH_SM90_H
+#define HAWKEYE_BLOCKS_FLASH_SM90_H
+
+#include <hawkeye/blocks/flash_sm90_pipeline.h>
+#include <hawkeye/blocks/flash_softmax.h>
+#include <hawkeye/call.h>
+#include <hawkeye/cuda/launch.h>
+#include <hawkeye/sm90/stmatrix.h>
+#include <hawkeye/sm90/wgmma.h>
+
+namespace hawkeye::flash {
+
+/// One arrival for a converged warp. A branch on the lane would make ptxas treat the loop around it
+/// as divergent, and keep the wgmma descriptors out of uniform registers.
+__device__ inline void arrive_as_warp(Mbarrier& barrier) {
+  asm volatile(
+      "{.reg .pred p; elect.sync _|p, 0xffffffff; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::
+          "r"(barrier.address())
+      : "memory");
+}
+
+/// A warpgroup with 64 of a job's queries. In its turn it issues this step's Q K^T and the last
+/// step's P V, then does the softmax while the other warpgroup has the tensor cores. The pairing
+/// runs on across jobs, so a job's start and end leave no gap.
+template <typename Config>
+class Consumer {
+ public:
+  __device__ static void work(Shared<Config>& shared, float scale) {
+    // Variables of their own: as members they would make an object that nvcc leaves in memory.
+    Softmax::Scores scores;
+    Softmax::Weights weights;
+    float output[kDim / 2];
+    Consumer(shared, scale, scores, weights, output).run();
+  }
+
+ private:
+  static constexpr int kDim = Config::kDim;
+  using Softmax = FlashSoftmax<kTile>;
+
+  __device__ Consumer(Shared<Config>& shared, float scale, Softmax::Scores& scores,
+                      Softmax::Weights& weights, float (&output)[kDim / 2])
+      : shared_(shared),
+        scale_(scale),
+        warp_(warp_index() - 4),
+        scores_(scores),
+        weights_(weights),
+        output_(output) {}
+
+  __device__ void run() {
+    if (warp_ >= 4) pass_turn();
+    Ring<2> slot;
+    int steps = begin_job(slot);
+    multiply<true, false>(false);
+    first_softmax();
+    for (;;) {
+      for (int step = 1; step < steps; ++step) {
+        multiply<true, true>(step > 1);
+        softmax_.next(scores_, add_bias(), weights_, output_);
+        end_softmax();
+      }
+      const uint32_t finishing = slot.stage;
+      const bool accumulate = steps > 1;
+      slot.advance();
+      steps = begin_job(slot);
+      if (steps == 0) {
+        multiply<false, true>(accumulate);
+        write_output(finishing);
+        return publish_output(finishing);
+      }
+      multiply<true, true>(accumulate);
+      write_output(finishing);
+      first_softmax();
+      publish_output(finishing);
+    }
+  }
+
+  // Named barrier 1 + g is warpgroup g's turn.
+  __device__ void take_turn() const {
+    if constexpr (Config::kTurn != 0) named_barrier_sync(1 + warp_ / 4, 2 * kWarpgroupThreads);
+  }
+  __device__ void pass_turn() const {
+    if constexpr (Config::kTurn != 0) named_barrier_arrive(2 - warp_ / 4, 2 * kWarpgroupThreads);
+  }
+
+  /// Where this lane points ldmatrix and stmatrix, for 16 columns of the warp's 16 rows.
+  __device__ uint32_t fragment_address(uint32_t slot, int k) const {
+    return shared_.queries[slot].address() + k / 4 * kPanelBytes +
+           swizzled_offset(16 * warp_ + lane_index() % 16, k % 4 * 32 + lane_index() / 16 * 16);
+  }
+
+  /// Queries stay in registers: read from shared memory at every step, they would take a fifth of
+  /// its bandwidth.
+  __device__ int begin_job(Ring<2> slot) {
+    const int steps = __shfl_sync(kAllLanes, shared_.wait_for_job(slot).steps, 0);
+    if (steps == 0) return 0;
+    shared_.slots[slot.stage].loaded.wait(slot.phase);
+    if constexpr (Config::kQueryInRegisters) {
+#pragma unroll
+      for (int k = 0; k < kDim / 16; ++k) ldmatrix_x4(queries_[k], fragment_address(slot.stage, k));
+    } else {
+      query_tile_ = descriptor_k_major(shared_.queries[slot.stage].address() + warp_ / 4 * 8192);
+    }
+    return steps;
+  }
+
+  template <bool kScores, bool kOutput>
+  __device__ void multiply(bool accumulate) {
+    if constexpr (kScores) shared_.key_ring.full[key_at_.stage].wait(key_at_.phase);
+    if constexpr (kOutput) shared_.value_ring.full[value_at_.stage].wait(value_at_.phase);
+    const uint64_t keys = descriptor_k_major(shared_.keys[key_at_.stage].address());
+    const uint64_t values =
+        descriptor_mn_major(shared_.values[value_at_.stage].address(), kPanelBytes);
+    if constexpr (kOutput) {
+      fence_registers(output_);
+#pragma unroll
+      for (auto& fragment : weights_) fence_registers(fragment);
+    }
+    take_turn();
+    wgmma_fence();
+    if constexpr (kScores) {
+#pragma unroll
+      for (int k = 0; k < kDim / 16; ++k) {
+        const int offset = (k / 4 * kPanelBytes + k % 4 * 32) / 16;
+        if constexpr (Config::kQueryInRegisters) {
+          wgmma_bf16(scores_, queries_[k], keys + offset, k > 0);
+        } else {
+          wgmma_bf16(scores_, query_tile_ + offset, keys + offset, k > 0);
+        }
+      }
+      wgmma_commit();
+    }
+    if constexpr (Config::kTurn == 1) pass_turn();
+    if constexpr (kOutput) {
+#pragma unroll
+      for (int k = 0; k < kTile / 16; ++k) {
+        if (Config::kTurn == 3 && k == 5) pass_turn();
+        wgmma_bf16<Major::kK, Major::kMN>(output_, weights_[k], values + k * kPanelWidth * 2,
+                                          accumulate || k > 0);
+      }
+      wgmma_commit();
+    }
+    if constexpr (Config::kTurn == 2 || (Config::kTurn == 3 && !kOutput)) pass_turn();
+    if constexpr (kScores) {
+      wgmma_wait<kOutput>();
+      fence_registers(scores_);
+      release(shared_.key_ring, key_at_);
+    }
+    if constexpr (kOutput) {
+      wgmma_wait<0>();
+      fence_registers(output_);
+#pragma unroll
+      for (auto& fragment : weights_) fence_registers(fragment);
+      release(shared_.value_ring, value_at_);
+    }
+  }
+
+  template <int kStages>
+  __device__ static void release(StageBarriers<kStages>& ring, Ring<kStages>& at) {
+    arrive_as_warp(ring.empty[at.stage]);
+    at.advance();
+  }
+
+  /// Returns the factor that is still to be applied to the scores.
+  __device__ float add_bias() {
+    if constexpr (!Config::kGated) return scale_;
+    const GateTile& gates = shared_.gates[gate_at_.stage];
+#pragma unroll
+    for (int k = 0; k < kTile / 16; ++k) {
+      const float4 bias = gates.bias[4 * k + lane_index() % 4];
+      const float of_score[] = {bias.x, bias.y, bias.x, bias.y, bias.z, bias.w, bias.z, bias.w};
+#pragma unroll
+      for (int i = 0; i < 8; ++i)
+        scores_[8 * k + i] = fmaf(scores_[8 * k + i], scale_, of_score[i]);
+    }
+    return 1;
+  }
+
+  __device__ void end_softmax() {
+    if constexpr (Config::kGated) {
+      softmax_.shift(shared_.gates[gate_at_.stage].total);
+      gate_at_.advance();
+    }
+  }
+
+  /// Only a job's first step is on the diagonal. Its mask also hides the keys past a ragged end.
+  __device__ void first_softmax() {
+    const float scale = add_bias();
+    Softmax::mask_future(scores_, 16 * warp_ + lane_index() / 4);
+    softmax_.first(scores_, scale, weights_);
+    end_softmax();
+  }
+
+  /// Each warp overwrites its own queries.
+  __device__ void write_output(uint32_t slot) {
+    const float normalizer[] = {softmax_.normalizer(0), softmax_.normalizer(1)};
+#pragma unroll
+    for (int k = 0; k < kDim / 16; ++k) {
+      uint32_t pairs[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        pairs[i] = pack_bf16(output_[8 * k + 2 * i] * normalizer[i % 2],
+                             output_[8 * k + 2 * i + 1] * normalizer[i % 2]);
+      }
+      stmatrix_x4(fragment_address(slot, k), pairs);
+    }
+  }
+
+  __device__ void publish_output(uint32_t slot) {
+    fence_proxy_async();
+    __syncwarp();
+    arrive_as_warp(shared_.slots[slot].computed);
+  }
+
+  Shared<Config>& shared_;
+  const float scale_;
+  const int warp_;  // Among the consumers.
+  Ring<Config::kKeyStages> key_at_;
+  Ring<Config::kValueStages> value_at_;
+  Ring<Config::kKeyStages + 1> gate_at_;
+  uint64_t query_tile_;
+  uint32_t queries_[kDim / 16][4];
+  Softmax::Scores& scores_;
+  Softmax::Weights& weights_;
+  float (&output_)[kDim / 2];
+  Softmax softmax_;
+};
+
+constexpr int kThreads = 3 * kWarpgroupThreads;
+
+template <typename Config>
+__global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ Problem problem) {
+  auto& shared = dynamic_shared<Shared<Config>>();
+  if (threadIdx.x == 0) shared.init();
+  if (threadIdx.x / 4 == 8) prefetch_tensor_map((&problem.q)[threadIdx.x % 4]);
+  __syncthreads();
+  if (warpgroup_index() == 0) {
+    setmaxnreg_decrease<40>();
+    move_data(problem, shared);
+  } else {
+    setmaxnreg_increase<232>();
+    Consumer<Config>::work(shared, problem.scale);
+  }
+}
+
+/// The sizes of q, k, v and the output, which have `step_axis` 1 or 2 and heads on the other.
+struct Sizes {
+  int batch = 0, heads = 0, steps = 0, dim = 0, step_axis = 0;
+
+  /// Leaves `dim` 0 unless the first three inputs and the output are fit to be those tensors.
+  Sizes(const hawkeye_call* call, int inputs, int step_axis) : step_axis(step_axis) {
+    if (!has_arity(call, inputs, 1)) return;
+    const hawkeye_tensor& q = call->in[0];
+    for (const hawkeye_tensor* tensor : {&q, call->in + 1, call->in + 2, call->out}) {
+      if (!is(*tensor, HAWKEYE_BF16, 4) || !same_shape(*tensor, q)) return;
+    }
+    if (q.shape[3] != 64 && q.shape[3] != 128) return;
+    if (element_count(q) == 0 || element_count(q) / q.shape[3] > INT32_MAX / 2) return;
+    batch = q.shape[0], heads = q.shape[3 - step_axis], steps = q.shape[step_axis];
+    dim = q.shape[3];
+  }
+
+  int tiles() const { return ceil_div(steps, kTile); }
+  float scale() const { return kLog2E / sqrtf(dim); }
+};
+
+/// Launches right behind the kernel that fills `claimed` and `gates`, and overlaps its end.
+template <typename Config>
+int launch_attention(const hawkeye_call* call, const Sizes& sizes, unsigned* claimed,
+                     const GateTile* gates) {
+  static_assert(sizeof(Shared<Config>) <= 227 * 1024);
+  const int64_t dim = sizes.dim, heads = sizes.heads, steps = sizes.steps;
+  const bool heads_inside = sizes.step_axis == 1;
+  const auto describe = [&](CUtensorMap& map, const hawkeye_tensor& tensor) {
+    return encode_tensor_map<4>(
+        map, {.data = tensor.data,
+              .element_bytes = 2,
+              .sizes = {dim, steps, heads, sizes.batch},
+              .box = {kPanelWidth, kTile, 1, 1},
+              .strides = {1, heads_inside ? heads * dim : dim, heads_inside ? dim : steps * dim,
+                          heads * steps * dim}});
+  };
+  Problem problem{.heads = sizes.heads,
+                  .sequences = sizes.batch * sizes.heads,
+                  .tiles = sizes.tiles(),
+                  .section = ceil_div(Config::kSectionJobs, sizes.tiles()),
+                  .scale = sizes.scale(),
+                  .claimed = claimed,
+                  .gates = gates};
+  if (!describe(problem.q, call->in[0]) || !describe(problem.k, call->in[1]) ||
+      !describe(problem.v, call->in[2]) || !describe(problem.out, call->out[0])) {
+    return cudaErrorInvalidValue;
+  }
+  const unsigned blocks = min(problem.sequences * problem.tiles, sm_count());
+  return launch(attend<Config>,
+                {.grid = blocks,
+                 .block = kThreads,
+                 .shared_bytes = sizeof(Shared<Config>),
+                 .overlap_previous = true},
+                call, problem);
+}
+
+}  // namespace hawkeye::flash
+
+#endif
