@@ -1,0 +1,140 @@
+// DeltaNet as one fused scan over chunks of 64 steps, triangular solve included.
+// clang-format off
+// signature: bfloat16[B,T,H,D], bfloat16[B,T,H,D], bfloat16[B,T,H,D], bfloat16[B,T,H] -> bfloat16[B,T,H,D]
+// clang-format on
+//
+// Per chunk, with S the state before it:
+//   writes = solver (v - k S),   solver = (I + diag(beta) strict_tril(k k^T))^-1 diag(beta)
+//   out = (q S + tril(q k^T) writes) / sqrt(D),   S += k^T writes.
+// The solver and the scores do not depend on S, so two warpgroups take turns at them, ahead of the
+// one that scans. Nothing but the inputs and the output touches DRAM. Columns of S do not interact,
+// so a head of 128 values is split over two blocks. blocks/chunk_scan.h has the roles and barriers.
+#include <hawkeye/blocks/chunk_scan.h>
+#include <hawkeye/blocks/delta_solve.h>
+
+namespace {
+
+using namespace hawkeye;
+
+constexpr bool kMulticast = true;  // tune: false, true
+constexpr int kPrefetch = 0;       // tune: 0, 1, 2
+constexpr int kHints = 1;          // tune: 0, 1
+
+template <int kDim>
+struct DeltaNet {
+  static constexpr int kTiles = kDim / kChunk;
+  static constexpr bool kOutputs = true;
+  static constexpr int kStages = 4;
+  static constexpr int kCluster = kMulticast ? kTiles : 1;
+  static constexpr int kPreparers = 1;
+  static constexpr int kKeyBytes = 2 * kTiles * sizeof(ChunkTile);
+  static constexpr int kAhead = kPrefetch;
+  static constexpr Evict kLoadEvict = kHints == 1 ? Evict::kFirst : Evict::kNormal;
+  static constexpr Evict kStoreEvict = Evict::kNormal;
+
+  struct Stage {
+    ChunkTile queries[kTiles], keys[kTiles], values, scores;
+    union {
+      delta_solve::Exchange exchange;
+      ChunkTile solver;
+    };
+  };
+
+  __device__ static void load_keys(Stage& stage, const ScanTask& task, int step, Mbarrier& loaded) {
+    load_head<kCluster>(stage.keys, task.arguments.k, task, step, loaded, kLoadEvict);
+    load_head<kCluster>(stage.queries, task.arguments.q, task, step, loaded, kLoadEvict);
+  }
+
+  /// The BF16 bits of beta for an accumulator row of this lane; zero past the end.
+  __device__ static uint32_t load_beta(const ScanTask& task, int chunk, int half) {
+    const ScanArguments& arguments = task.arguments;
+    const int step = kChunk * chunk + 16 * warp_in_group() + 8 * half + lane_index() / 4;
+    const int64_t row = int64_t{task.batch} * arguments.steps + step;
+    return step < arguments.steps ? __ldg(arguments.gates + row * arguments.heads + task.head) : 0;
+  }
+
+  __device__ static void prepare(ScanPipeline<DeltaNet>& pipeline, const ScanTask& task,
+                                 int preparer) {
+    uint2 next_beta = {load_beta(task, preparer, 0), load_beta(task, preparer, 1)};
+    pipeline.prepare_each(task, preparer, [&](Stage& stage, int chunk) {
+      float gram[32], scores[32];
+      wgmma_fence();
+      issue_product(gram, stage.keys, stage.keys);
+      issue_product(scores, stage.queries, stage.keys);
+      wgmma_commit();
+      const float2 beta = {unpack_bf16(next_beta.x).x, unpack_bf16(next_beta.y).x};
+      next_beta = {load_beta(task, chunk + 2, 0), load_beta(task, chunk + 2, 1)};
+      wgmma_wait<0>();
+      fence_registers(gram);
+      fence_registers(scores);
+      mask_future(scores);
+      store_tile(stage.scores, to_fragments(scores));
+
+      Fragments<4> solver;
+      delta_solve::solve(solver.step, gram, beta, stage.exchange, 1 + preparer);
+      store_tile(stage.solver, solver);
+    });
+  }
+
+  /// Every matrix here is transposed: its rows are value columns.
+  __device__ static void scan(ScanPipeline<DeltaNet>& pipeline, const ScanTask& task) {
+    float state[kDim / 2] = {};
+    fence_registers(state);
+    auto rounded = to_fragments(state);
+    pipeline.scan_each(task, [&](Stage& stage) {
+      float recalled[32], out[32], writes[32];
+      wgmma_fence();
+      issue_product(recalled, rounded, stage.keys);
+      wgmma_commit();
+      issue_product(out, rounded, stage.queries);
+      wgmma_commit();
+      Fragments<4> errors = load_transposed(stage.values);
+      wgmma_wait<1>();
+      fence_registers(recalled);
+#pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        uint32_t& pair = errors.step[i / 4][i % 4];
+        const float2 value = unpack_bf16(pair);
+        pair = pack_bf16(value.x - recalled[2 * i], value.y - recalled[2 * i + 1]);
+      }
+#pragma unroll
+      for (auto& step : errors.step) fence_registers(step);
+
+      wgmma_fence();
+      issue_product(writes, errors, &stage.solver);
+      wgmma_commit();
+      wgmma_wait<0>();
+      fence_registers(writes);
+      const Fragments<4> rounded_writes = to_fragments(writes);
+
+      wgmma_fence();
+      issue_product(out, rounded_writes, &stage.scores, true);
+      wgmma_commit();
+      issue_update(state, rounded_writes, stage.keys);
+      wgmma_commit();
+      wgmma_wait<1>();
+      fence_registers(out);
+      write_output(stage.values, to_fragments(out, 1.0f / sqrtf(kDim)));
+      wgmma_wait<0>();
+      fence_registers(state);
+      rounded = to_fragments(state);
+    });
+  }
+};
+
+bool is_supported(const hawkeye_call* call) {
+  if (!is_scan_call(call, 4) || !same_shape(call->in[0], call->in[2])) return false;
+  const hawkeye_tensor &v = call->in[2], &beta = call->in[3];
+  return is(beta, HAWKEYE_BF16, 3) && beta.shape[0] == v.shape[0] && beta.shape[1] == v.shape[1] &&
+         beta.shape[2] == v.shape[2];
+}
+
+}  // namespace
+
+extern "C" int hawkeye_run(const hawkeye_call* call) {
+  ScanArguments arguments{};
+  if (!is_supported(call) || !describe_scan(arguments, call)) return HAWKEYE_UNSUPPORTED;
+  arguments.gates = data<uint16_t>(call->in[3]);
+  return call->in[0].shape[3] == 64 ? launch_scan<DeltaNet<64>>(call, arguments)
+                                    : launch_scan<DeltaNet<128>>(call, arguments);
+}

@@ -1,0 +1,101 @@
+// Causal linear attention as one fused scan over chunks of 64 steps.
+// signature: bfloat16[B,T,H,D], bfloat16[B,T,H,D], bfloat16[B,T,H,D] -> bfloat16[B,T,H,D]
+//
+// Per chunk, with S the sum of k^T v over all earlier chunks:
+//   out = (q S + tril(q k^T) v) / sqrt(D),   S += k^T v.
+// DRAM is the bottleneck, so S stays in registers and each tensor crosses the bus once. A head of
+// 128 values is split over two blocks to fill the SMs. blocks/chunk_scan.h has the roles and
+// barriers, and blocks/additive_scan.h the products that involve S.
+#include <hawkeye/blocks/additive_scan.h>
+
+namespace {
+
+using namespace hawkeye;
+
+constexpr int kRingStages = 4;     // tune: 2, 4
+constexpr bool kMulticast = true;  // tune: false, true
+constexpr int kIdlePercent = 60;   // tune: 45, 60, 80
+constexpr int kPrefetch = 0;       // tune: 0, 1, 2
+constexpr int kHints = 1;          // tune: 0, 1, 2, 3
+
+template <int kDim, bool kWithOutputs>
+struct LinearAttention {
+  static constexpr int kTiles = kDim / kChunk;
+  static constexpr bool kOutputs = kWithOutputs;
+  static constexpr int kStages = kRingStages;
+  static constexpr int kCluster = kMulticast ? kTiles : 1;
+  static constexpr int kPreparers = 1;
+  static constexpr int kFeatures = kDim;
+  static constexpr int kSumFloats = kChunk * kFeatures;
+  static constexpr int kKeyBytes = (kOutputs ? 2 : 1) * kTiles * sizeof(ChunkTile);
+  static constexpr int kAhead = kPrefetch;
+  static constexpr Evict kLoadEvict = kOutputs && kHints == 1 ? Evict::kFirst : Evict::kNormal;
+  static constexpr Evict kStoreEvict = kHints == 2   ? Evict::kFirst
+                                       : kHints == 3 ? Evict::kLast
+                                                     : Evict::kNormal;
+
+  struct Stage {
+    ChunkTile queries[kTiles], keys[kTiles], values, scores;
+  };
+
+  __device__ static void load_keys(Stage& stage, const ScanTask& task, int step, Mbarrier& loaded) {
+    load_head<kCluster>(stage.keys, task.arguments.k, task, step, loaded, kLoadEvict);
+    if constexpr (kOutputs) {
+      load_head<kCluster>(stage.queries, task.arguments.q, task, step, loaded, kLoadEvict);
+    }
+  }
+
+  __device__ static void prepare(ScanPipeline<LinearAttention>& pipeline, const ScanTask& task,
+                                 int preparer) {
+    pipeline.prepare_each(task, preparer, [](Stage& stage, int) {
+      if constexpr (kOutputs) {
+        float scores[32];
+        wgmma_fence();
+        issue_product(scores, stage.queries, stage.keys);
+        wgmma_commit();
+        wgmma_wait<0>();
+        fence_registers(scores);
+        mask_future(scores);
+        store_tile(stage.scores, to_fragments(scores));
+      }
+    });
+  }
+
+  __device__ static uint64_t queries(const Stage& stage, int k) {
+    return along_columns(stage.queries, k);
+  }
+  __device__ static uint64_t keys(const Stage& stage, int k) { return along_time(stage.keys, k); }
+
+  __device__ static Fragments<4> scaled(const Stage&, const float (&out)[32]) {
+    return to_fragments(out, 1.0f / sqrtf(kDim));
+  }
+
+  __device__ static void scan(ScanPipeline<LinearAttention>& pipeline, const ScanTask& task) {
+    additive_scan(pipeline, task);
+  }
+};
+
+bool is_supported(const hawkeye_call* call) {
+  return is_scan_call(call, 3) && same_shape(call->in[0], call->in[2]);
+}
+
+template <int kDim>
+int run(const hawkeye_call* call) {
+  return launch_additive_scan<LinearAttention<kDim, false>, LinearAttention<kDim, true>>(
+      call, plan_segments(call, kIdlePercent));
+}
+
+}  // namespace
+
+extern "C" size_t hawkeye_workspace(const hawkeye_call* call) {
+  if (!is_supported(call)) return 0;
+  const Segments segments = plan_segments(call, kIdlePercent);
+  return call->in[0].shape[3] == 64
+             ? additive_scan_workspace<LinearAttention<64, false>>(call, segments)
+             : additive_scan_workspace<LinearAttention<128, false>>(call, segments);
+}
+
+extern "C" int hawkeye_run(const hawkeye_call* call) {
+  if (!is_supported(call)) return HAWKEYE_UNSUPPORTED;
+  return call->in[0].shape[3] == 64 ? run<64>(call) : run<128>(call);
+}
