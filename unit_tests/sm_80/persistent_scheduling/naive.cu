@@ -1,0 +1,33 @@
+// Bottleneck: blocks take tiles row by row, so each row of tiles streams all of w, which is larger
+// than L2, from DRAM again.
+// Counter: DRAM reads are many times the size of the inputs.
+#include <hawkeye/blocks/mma_tile.h>
+
+using namespace hawkeye;
+
+constexpr int kRows = 64, kColumns = 256, kStages = 4;
+using Tile = MmaTile<kRows, kColumns>;
+using Stages = Tile::Stage[kStages];
+
+__device__ int2 corner(const Matmul& p, int index) {
+  const int columns = p.n / kColumns;
+  return {index / columns * kRows, index % columns * kColumns};
+}
+
+__global__ void __launch_bounds__(Tile::kThreads) matmul(Matmul p, int tiles) {
+  for (int index = blockIdx.x; index < tiles; index += gridDim.x) {
+    const auto [row, column] = corner(p, index);
+    Tile tile{row, column};
+    tile.accumulate(dynamic_shared<Stages>(), p, 0, p.steps());
+    tile.store(p);
+  }
+}
+
+int hawkeye_run(const hawkeye_call* call) {
+  const Matmul p = Matmul::of(call);
+  if (!p.divides_into(kRows, kColumns)) return HAWKEYE_UNSUPPORTED;
+  const int tiles = p.m / kRows * (p.n / kColumns);
+  LaunchShape shape{.block = Tile::kThreads, .shared_bytes = sizeof(Stages)};
+  shape.grid = tiles;
+  return launch(matmul, shape, call, p, tiles);
+}

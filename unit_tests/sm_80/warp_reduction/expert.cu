@@ -1,0 +1,39 @@
+// Bottleneck: barriers and shared-memory round trips in the reduction.
+// Mechanism: shuffles sum within a warp, in registers; only one value a warp crosses shared memory.
+// Counter: shared-memory load instructions fall.
+#include <hawkeye/call.h>
+#include <hawkeye/cuda/launch.h>
+#include <hawkeye/cuda/warp.h>
+
+using namespace hawkeye;
+
+// One block a row, one thread a column.
+constexpr int kColumns = 256;
+constexpr float kEpsilon = 1e-6f;
+
+// Every thread gets the sum.
+__device__ float block_sum(float value) {
+  constexpr int kWarps = kColumns / 32;
+  __shared__ float partial[kWarps];
+  // A butterfly, as in warp_sum: after five exchanges every lane holds the warp's sum.
+  for (int half = 16; half > 0; half /= 2) value += __shfl_xor_sync(kAllLanes, value, half);
+  if (lane_index() == 0) partial[threadIdx.x / 32] = value;
+  __syncthreads();
+  return warp_sum<kWarps>(partial[lane_index() % kWarps]);
+}
+
+__global__ void rms_norm(const float* x, float* out) {
+  const size_t i = size_t{blockIdx.x} * kColumns + threadIdx.x;
+  const float value = x[i];
+  out[i] = value * rsqrtf(block_sum(value * value) / kColumns + kEpsilon);
+}
+
+int hawkeye_run(const hawkeye_call* call) {
+  if (!has_arity(call, 1, 1)) return HAWKEYE_UNSUPPORTED;
+  const hawkeye_tensor &x = call->in[0], &out = call->out[0];
+  if (!is(x, HAWKEYE_F32, 2) || x.shape[1] != kColumns || out.dtype != x.dtype ||
+      !same_shape(x, out)) {
+    return HAWKEYE_UNSUPPORTED;
+  }
+  return launch(rms_norm, {unsigned(x.shape[0]), kColumns}, call, data<float>(x), data<float>(out));
+}

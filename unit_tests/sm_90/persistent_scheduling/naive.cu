@@ -1,0 +1,47 @@
+// Bottleneck: blocks take tiles row by row, so each row of tiles streams all of w, which is larger
+// than L2, from DRAM again.
+// Counter: DRAM reads are many times the size of the inputs.
+#include <hawkeye/blocks/wgmma_tile.h>
+
+using namespace hawkeye;
+
+constexpr int kRows = 128, kColumns = 256, kStages = 4;
+using Tile = WgmmaTile<kRows, kColumns>;
+using Pipeline = TilePipeline<Tile, kStages>;
+
+__device__ int2 corner(const Matmul& p, int index) {
+  const int columns = p.n / kColumns;
+  return {index / columns * kRows, index % columns * kColumns};
+}
+
+__global__ void __launch_bounds__(Pipeline::kThreads)
+    matmul(Matmul p, const __grid_constant__ MatmulMaps maps, int tiles) {
+  Pipeline& pipeline = dynamic_shared<Pipeline>();
+  pipeline.init();
+  Pipeline::Position at;
+  if (Pipeline::is_consumer()) {
+    for (int index = blockIdx.x; index < tiles; index += gridDim.x) {
+      const auto [row, column] = corner(p, index);
+      Tile tile{row, column};
+      pipeline.consume(at, tile, p.steps());
+      tile.store(p);
+    }
+  } else if (elect_one()) {
+    for (int index = blockIdx.x; index < tiles; index += gridDim.x) {
+      const auto [row, column] = corner(p, index);
+      pipeline.produce(at, maps, row, column, p.steps());
+    }
+  }
+}
+
+int hawkeye_run(const hawkeye_call* call) {
+  const Matmul p = Matmul::of(call);
+  MatmulMaps maps;
+  if (!p.divides_into(kRows, kColumns) || !maps.encode(p, kRows, kColumns)) {
+    return HAWKEYE_UNSUPPORTED;
+  }
+  const int tiles = p.m / kRows * (p.n / kColumns);
+  LaunchShape shape{.block = Pipeline::kThreads, .shared_bytes = sizeof(Pipeline)};
+  shape.grid = tiles;
+  return launch(matmul, shape, call, p, maps, tiles);
+}

@@ -1,0 +1,35 @@
+// Bottleneck: tensor-core rate and operand bytes.
+// Mechanism: wgmma takes e4m3 as it is, 32 values of K an instruction.
+// Counter: FP8 tensor operations rise from none to 2MNK.
+#include <hawkeye/blocks/wgmma_tile.h>
+
+using namespace hawkeye;
+
+constexpr int kRows = 128, kColumns = 256, kStages = 4;
+using Tile = WgmmaTile<kRows, kColumns>;
+using Pipeline = TilePipeline<Tile, kStages>;
+
+__global__ void __launch_bounds__(Pipeline::kThreads)
+    matmul(Matmul p, const __grid_constant__ MatmulMaps maps) {
+  Pipeline& pipeline = dynamic_shared<Pipeline>();
+  pipeline.init();
+  const int row = blockIdx.x * kRows, column = blockIdx.y * kColumns;
+  Pipeline::Position at;
+  if (Pipeline::is_consumer()) {
+    Tile tile{row, column};
+    // Boxes and descriptors count bytes, so they are the same as for BF16.
+    pipeline.consume(at, tile, p.steps(), [](auto& d, auto a, auto w) { wgmma_e4m3(d, a, w); });
+    tile.store(p);
+  } else if (elect_one()) {
+    pipeline.produce(at, maps, row, column, p.steps());
+  }
+}
+
+int hawkeye_run(const hawkeye_call* call) {
+  const Matmul p = Matmul::of(call, HAWKEYE_F8_E4M3);
+  if (!p.divides_into(kRows, kColumns)) return HAWKEYE_UNSUPPORTED;
+  MatmulMaps maps;
+  if (!maps.encode(p, kRows, kColumns)) return HAWKEYE_UNSUPPORTED;
+  return launch(matmul, {p.grid(kRows, kColumns), Pipeline::kThreads, sizeof(Pipeline)}, call, p,
+                maps);
+}
