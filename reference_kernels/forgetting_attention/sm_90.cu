@@ -1,7 +1,8 @@
 // Forgetting Attention on Hopper, for any batch, length and head count, and head dimensions 64 and
 // 128.
-// signature: bfloat16[B,T,H,D], bfloat16[B,T,H,D], bfloat16[B,T,H,D], float32[B,T,H] ->
-// bfloat16[B,T,H,D]
+// clang-format off
+// signature: bfloat16[B,T,H,D], bfloat16[B,T,H,D], bfloat16[B,T,H,D], float32[B,T,H] -> bfloat16[B,T,H,D]
+// clang-format on
 //
 // A short first kernel turns the gates into a bias per key, and measures the norms that bound the
 // logits. The second is causal attention (blocks/flash_sm90.h) with that bias. It walks back from
