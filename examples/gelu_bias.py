@@ -1,4 +1,4 @@
-"""A learned bias followed by GELU (tanh form). gelu_bias.cpp and gelu_bias.cu are kernels for it."""
+"""A learned bias, then GELU (tanh form). gelu_bias.cpp and gelu_bias.cu are kernels for it."""
 
 import torch
 from torch import nn
