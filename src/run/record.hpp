@@ -1,0 +1,100 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "run/events.hpp"
+
+// A run as its log tells it. A live run keeps its state in this same record, so whatever reads a
+// run folder sees exactly what the run itself knew.
+
+namespace hawkeye {
+
+struct RecordedCandidate : Attempt {
+  double seconds = 0;  ///< On the run's clock.
+  std::optional<Verdict> remeasured;
+  std::optional<std::vector<Variant>> sweep;  ///< The tuner's, if it ran on this source.
+
+  /// The verdict that counts.
+  const Verdict& latest() const { return remeasured ? *remeasured : verdict; }
+};
+
+/// A reply and what went back for it.
+struct Step {
+  Reply reply;
+  std::vector<Answered> answers;  ///< In the order of the calls. Their drafts are not kept here.
+
+  bool productive() const;
+  /// False while an answer is owed, as when the run was cut off there.
+  bool complete() const;
+  /// The answers as one user message.
+  Message response() const;
+};
+
+struct RecordedConversation : Briefed {
+  std::vector<Step> steps;
+
+  /// What the model saw and wrote, from the opening on. An incomplete step has no response.
+  std::vector<Message> messages() const;
+};
+
+/// Where one agent stands.
+struct AgentState {
+  int conversation = 0;
+  Draft draft;
+  int idle_replies = 0;  ///< In a row.
+  int evaluations_since_gain = 0;
+  bool finished = false;
+};
+
+struct RunRecord {
+  fs::path folder;
+  Started started;  ///< The first start's name and time, with the latest settings.
+  std::optional<Opened> opened;
+  std::deque<RecordedCandidate> candidates;
+  std::deque<RecordedConversation> conversations;
+  std::map<int, AgentState> agents;
+  std::optional<Ended> ended;  ///< None while it runs, and if it was cut off.
+
+  int best_id = 0;
+  int turns = 0;  ///< Productive ones.
+  Usage usage;
+  std::optional<double> dollars;
+  double seconds = 0;
+
+  const RunSettings& settings() const { return started.settings; }
+  const RecordedCandidate& candidate(int id) const { return candidates.at(id - 1); }
+  const RecordedConversation& conversation(int id) const { return conversations.at(id - 1); }
+
+  /// The fastest correct candidate; null if there is none.
+  const RecordedCandidate* best() const { return best_id ? &candidate(best_id) : nullptr; }
+
+  std::string source(const Attempt& candidate) const;
+
+  /// The copy of the op file, as it was when the run began.
+  fs::path op_file() const { return folder / "op.py"; }
+
+  /// The op's request, with the user's file if that is unchanged, since it may import its
+  /// neighbours, and else with the copy.
+  OpRequest op_request() const;
+
+  /// The oldest ancestor of a candidate, which may be itself.
+  const RecordedCandidate& root_of(const RecordedCandidate& candidate) const;
+
+  /// "library gemm_bf16/sm_90.cu, tuned", "model, turn 12, from library softmax_bf16/sm_90.cu".
+  std::string provenance(const RecordedCandidate& candidate) const;
+
+  void apply(Event event, double at_seconds);
+};
+
+/// Reads a run, which may be live or cut off: a torn last line is left out. Throws bad_input if the
+/// folder is not a run, is damaged, or was written in a later format.
+RunRecord read_run(const fs::path& folder);
+
+/// The log's place in a run folder.
+fs::path run_log_file(const fs::path& folder);
+
+}  // namespace hawkeye
