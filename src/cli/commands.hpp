@@ -19,6 +19,8 @@ struct Subcommand {
 Subcommand add_eval(CLI::App& app);
 Subcommand add_inspect(CLI::App& app);
 Subcommand add_doctor(CLI::App& app);
+Subcommand add_taxonomy(CLI::App& app);
+Subcommand add_validate_cell(CLI::App& app);
 
 /// The processes that hawkeye starts for itself, hidden from --help.
 std::vector<Subcommand> add_internal(CLI::App& app);

@@ -24,6 +24,8 @@ ExitCode dispatch(int argc, char** argv) {
   for (const auto add : {
            add_eval,
            add_inspect,
+           add_taxonomy,
+           add_validate_cell,
            add_doctor,
        }) {
     subcommands.push_back(add(app));

@@ -5,7 +5,7 @@
 
 using namespace hawkeye;
 
-constexpr int kSide = 128, kStages = 4;
+constexpr int kSide = 128, kStages = 3;
 using Tile = MmaTile<kSide, kSide>;
 using Stages = Tile::Stage[kStages];
 

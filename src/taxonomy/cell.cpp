@@ -1,0 +1,144 @@
+#include "taxonomy/cell.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "evaluate/evaluator.hpp"
+#include "support/assets.hpp"
+#include "support/error.hpp"
+#include "support/text.hpp"
+#include "taxonomy/fields.hpp"
+#include "taxonomy/pattern.hpp"
+
+namespace hawkeye {
+namespace {
+
+constexpr int kCellVersion = 1;
+constexpr size_t kSummaryLimit = 120;
+
+std::string read_part(const fs::path& file) {
+  if (!fs::is_regular_file(file)) {
+    throw bad_input(
+        "{} is missing. A cell has op.py, a naive and an expert kernel, cell.json and "
+        "guide.md; see docs/cells.md.",
+        file.string());
+  }
+  std::string text = read_kernel_file(file);
+  if (trim(text).empty()) throw bad_input("{} is empty.", file.string());
+  return text;
+}
+
+CounterSpec read_counter(const Fields& fields) {
+  fields.allow_only({"name", "direction", "threshold", "floor", "ideal"});
+  const std::string direction = fields.text("direction");
+  if (direction != "up" && direction != "down")
+    fields.reject("direction", R"(must be "up" or "down")");
+  CounterSpec counter{fields.text("name"), direction == "up" ? Direction::kUp : Direction::kDown,
+                      fields.number("threshold"), fields.number("floor"), fields.number("ideal")};
+  if (counter.threshold <= 1) fields.reject("threshold", "is a ratio, and must be above 1");
+  if (counter.floor <= 0) fields.reject("floor", "must be above 0");
+  return counter;
+}
+
+KernelPair read_pair(const Fields& fields, const fs::path& folder,
+                     const Architecture& architecture) {
+  fields.require_version(kCellVersion);
+  fields.allow_only({"version", "summary", "counter", "instructions", "stand_in", "formats"});
+  KernelPair pair{.folder = folder,
+                  .summary = fields.text("summary"),
+                  .op = read_part(folder / "op.py"),
+                  .naive = read_part(folder / ("naive" + architecture.extension())),
+                  .expert = read_part(folder / ("expert" + architecture.extension())),
+                  .instructions = fields.texts("instructions")};
+  if (pair.summary.size() > kSummaryLimit || contains(pair.summary, "\n")) {
+    fields.reject("summary",
+                  fmt::format("must be one line of at most {} characters", kSummaryLimit));
+  }
+  if (fields.has("counter") || architecture.target != "cpu") {
+    pair.counter = read_counter(fields.object("counter"));
+  }
+  for (const auto& instruction : pair.instructions) {
+    try {
+      Pattern{instruction};
+    } catch (const Error& error) {
+      fields.reject("instructions", fmt::format("is wrong: {}", error.what()));
+    }
+  }
+  if (fields.has("stand_in")) pair.stand_in = fields.texts("stand_in");
+  return pair;
+}
+
+void collect_headers(const std::string& source, std::set<std::string>& headers) {
+  for (const auto& line : lines_of(source)) {
+    const size_t start = line.find("hawkeye/");
+    if (!trim(line).starts_with("#") || start == std::string::npos) continue;
+    const std::string header = line.substr(start, line.find_first_of(">\"", start) - start);
+    const fs::path file = assets_folder() / "include" / header;
+    if (fs::is_regular_file(file) && headers.insert(header).second) {
+      collect_headers(read_file(file), headers);
+    }
+  }
+}
+
+/// What is left of a header without its line comments and spacing.
+std::string code_of(const std::string& source) {
+  std::string code;
+  for (const auto& line : lines_of(source)) code += line.substr(0, line.find("//"));
+  std::erase_if(code, [](unsigned char letter) { return std::isspace(letter) != 0; });
+  return code;
+}
+
+std::string hash_sources(const Cell& cell) {
+  std::string digests;
+  for (const auto& pair : cell.pairs) {
+    for (const auto& text :
+         {pair.op, pair.naive, pair.expert, read_file(pair.folder / "cell.json")}) {
+      digests += sha256(text);
+    }
+  }
+  for (const auto& header : cell.headers) {
+    digests += sha256(code_of(read_file(assets_folder() / "include" / header)));
+  }
+  return sha256(digests).substr(0, 16);
+}
+
+Fields read_cell_file(const fs::path& folder) {
+  read_part(folder / "cell.json");
+  return Fields::of_file(folder / "cell.json");
+}
+
+}  // namespace
+
+bool CounterSpec::moved(double naive, double expert) const {
+  const double high = direction == Direction::kUp ? expert : naive;
+  const double low = direction == Direction::kUp ? naive : expert;
+  return high >= floor && high >= threshold * low;
+}
+
+Cell load_cell(const fs::path& folder, const Architecture& architecture) {
+  const Fields fields = read_cell_file(folder);
+  Cell cell{.arch = architecture.name,
+            .strategy = folder.filename(),
+            .extension = architecture.extension(),
+            .guide = read_part(folder / "guide.md"),
+            .pairs = {read_pair(fields, folder, architecture)}};
+  for (const auto& format :
+       fields.has("formats") ? fields.texts("formats") : std::vector<std::string>{}) {
+    if (contains(format, "/") || format.starts_with(".") || !fs::is_directory(folder / format)) {
+      fields.reject("formats",
+                    fmt::format("names \"{}\", which is not a sub-folder of the cell", format));
+    }
+    const Fields nested = read_cell_file(folder / format);
+    if (nested.has("formats")) nested.reject("formats", "belongs in the cell's own cell.json");
+    cell.pairs.push_back(read_pair(nested, folder / format, architecture));
+    cell.pairs.back().format = format;
+  }
+  std::set<std::string> headers;
+  for (const auto& pair : cell.pairs) collect_headers(pair.naive + '\n' + pair.expert, headers);
+  cell.headers.assign(headers.begin(), headers.end());
+  cell.sources_hash = hash_sources(cell);
+  return cell;
+}
+
+}  // namespace hawkeye

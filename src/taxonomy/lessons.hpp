@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "taxonomy/taxonomy.hpp"
+
+// The taxonomy as text, for the model and for the terminal.
+
+namespace hawkeye {
+
+/// One line for each strategy of the column: the idea, this chip's mechanism, and the cell's state.
+std::string index_text(const Taxonomy& taxonomy, const Architecture& architecture);
+
+/// A cell's state, counter, guide and kernels, and the building blocks that they include.
+/// Throws bad_input, with the names that there are, if the column has no such cell.
+std::string cell_text(const Taxonomy& taxonomy, const Architecture& architecture,
+                      const std::string& strategy);
+
+/// The device headers in every folder that the column's cells include from, but for blocks/, of
+/// which only the included ones count: "hawkeye/sm90/tma.h".
+std::vector<std::string> device_headers(const Taxonomy& taxonomy, const Architecture& architecture);
+
+/// A scored verdict's rows, bottleneck and next cells. Empty if no row says anything.
+std::string scorecard_text(const Verdict& verdict);
+
+}  // namespace hawkeye
