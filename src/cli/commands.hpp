@@ -16,8 +16,10 @@ struct Subcommand {
 
 // One file each: parse, call, print.
 
+Subcommand add_optimize(CLI::App& app);
 Subcommand add_eval(CLI::App& app);
 Subcommand add_inspect(CLI::App& app);
+Subcommand add_mcp(CLI::App& app);
 Subcommand add_doctor(CLI::App& app);
 Subcommand add_taxonomy(CLI::App& app);
 Subcommand add_validate_cell(CLI::App& app);

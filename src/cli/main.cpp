@@ -22,10 +22,12 @@ ExitCode dispatch(int argc, char** argv) {
 
   std::vector<Subcommand> subcommands = add_internal(app);
   for (const auto add : {
+           add_optimize,
            add_eval,
            add_inspect,
            add_taxonomy,
            add_validate_cell,
+           add_mcp,
            add_doctor,
        }) {
     subcommands.push_back(add(app));

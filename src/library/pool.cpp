@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "library/signature.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 
@@ -72,5 +73,7 @@ void Pool::store(const Architecture& architecture, const PoolEntry& entry) const
   if (holder && holder->time_us <= entry.time_us) return;
   write_file(file, to_text(entry, 2) + '\n');
 }
+
+Pool user_pool() { return Pool(data_folder() / "pool"); }
 
 }  // namespace hawkeye

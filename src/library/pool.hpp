@@ -35,4 +35,7 @@ class Pool {
   fs::path folder_;
 };
 
+/// The pool under XDG_DATA_HOME.
+Pool user_pool();
+
 }  // namespace hawkeye

@@ -76,7 +76,10 @@ void fold(RunRecord& run, Answered answer) {
   AgentState& agent = run.agents[conversation.agent];
   if (answer.productive && !step.productive()) ++run.turns;
   if (answer.finished) agent.finished = true;
-  if (answer.draft) agent.draft = *std::exchange(answer.draft, std::nullopt);
+  if (answer.draft) {
+    agent.draft = *std::exchange(answer.draft, std::nullopt);
+    agent.edited = true;
+  }
   step.answers.push_back(std::move(answer));
   if (step.complete()) agent.idle_replies = step.productive() ? 0 : agent.idle_replies + 1;
 }

@@ -45,6 +45,7 @@ struct RecordedConversation : Briefed {
 struct AgentState {
   int conversation = 0;
   Draft draft;
+  bool edited = false;   ///< The model has written or edited a draft.
   int idle_replies = 0;  ///< In a row.
   int evaluations_since_gain = 0;
   bool finished = false;

@@ -14,8 +14,10 @@
 namespace hawkeye {
 namespace {
 
+constexpr const char* kDefaultParent = "hawkeye-runs";
+
 fs::path claim_default_folder(const std::string& name) {
-  const fs::path parent = "hawkeye-runs";
+  const fs::path parent = kDefaultParent;
   fs::create_directories(parent);
   const auto stem = fmt::format("{}-{:%Y%m%d-%H%M%S}", name, fmt::localtime(std::time(nullptr)));
   fs::path folder = parent / stem;
@@ -66,6 +68,7 @@ Run::~Run() {
 
 std::unique_ptr<Run> Run::create(fs::path folder, const RunSettings& settings) {
   const std::string op_source = read_file(settings.op.path);
+  for (const auto& kernel : settings.from) read_kernel_file(kernel);  // Before a folder is made.
   if (folder.empty()) folder = claim_default_folder(op_name(settings.op.path));
   const auto holds_run = [&] {
     std::error_code absent;
@@ -153,6 +156,15 @@ void Run::reserve_space() {
       (errno == ENOSPC || errno == EDQUOT)) {
     throw cannot_write(record_.folder, errno);
   }
+}
+
+void Run::discard() {
+  std::error_code ignored;
+  fs::remove_all(record_.folder / "from", ignored);
+  for (const auto& path : {record_.op_file(), run_log_file(record_.folder), record_.folder}) {
+    fs::remove(path, ignored);
+  }
+  if (record_.folder.parent_path() == kDefaultParent) fs::remove(kDefaultParent, ignored);
 }
 
 std::vector<fs::path> Run::user_kernels() const {

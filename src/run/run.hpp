@@ -37,6 +37,9 @@ class Run {
 
   View view() const { return {mutex_, record_}; }
 
+  /// The record without the lock, for the times when one thread is at work.
+  const RunRecord& record() const { return record_; }
+
   /// The run's clock, which stands still between sittings.
   double seconds() const { return earlier_seconds_ + sitting_.seconds(); }
 
@@ -51,6 +54,9 @@ class Run {
 
   /// Claims disk space for a reply before it is paid for. Throws machine_lacks if there is none.
   void reserve_space();
+
+  /// Removes a run in which nothing has happened yet, so that its folder can be used again.
+  void discard();
 
   /// The copies of the --from kernels.
   std::vector<fs::path> user_kernels() const;

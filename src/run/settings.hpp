@@ -40,6 +40,9 @@ struct RunSettings {
   int plateau = 15;  ///< Evaluations without a gain, after which a conversation starts afresh.
 
   std::optional<double> min_speedup;
+
+  bool shows_grid() const { return context == "taxonomy"; }
+  bool shows_documents() const { return !shows_grid() && context != "none"; }
 };
 HAWKEYE_DECLARE_JSON(RunSettings);
 

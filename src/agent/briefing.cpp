@@ -1,0 +1,240 @@
+#include "agent/briefing.hpp"
+
+#include <algorithm>
+
+#include "agent/budget.hpp"
+#include "agent/feedback.hpp"
+#include "agent/passages.hpp"
+#include "agent/port.hpp"
+#include "agent/toolbox.hpp"
+#include "support/assets.hpp"
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace hawkeye {
+namespace {
+
+constexpr size_t kOpSourceBytes = 40'000;
+constexpr size_t kQuotedKernelBytes = 60'000;
+
+/// A header without its guard, includes and blank lines.
+std::string declarations(std::string_view header) {
+  std::string kept;
+  for (const auto& line : lines_of(asset_text(header))) {
+    const bool noise = line.empty() || line.starts_with('#') || line == "extern \"C\" {" ||
+                       (line == "}" && kept.ends_with("call);\n"));
+    if (!noise) kept += line + '\n';
+  }
+  return kept;
+}
+
+std::vector<std::string> tensor_lines(const Signature& signature) {
+  std::vector<std::string> lines;
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    const TensorInfo& tensor = signature.inputs[i];
+    lines.push_back(fmt::format("call->in[{}]: {}, {}, {}{}", i, tensor.name, format_type(tensor),
+                                tensor.role,
+                                tensor.updated ? ", which you must update in place" : ""));
+  }
+  for (size_t i = 0; i < signature.outputs.size(); ++i) {
+    lines.push_back(fmt::format("call->out[{}]: {}", i, format_type(signature.outputs[i])));
+  }
+  for (size_t i = 0; i < signature.scalars.size(); ++i) {
+    lines.push_back(fmt::format("call->scalars[{}]: {}, now {}", i, signature.scalars[i].name,
+                                signature.scalars[i].value));
+  }
+  return lines;
+}
+
+std::string signature_text(const RunRecord& run) {
+  const OpInfo& op = run.opened->op;
+  std::vector<std::string> pieces;
+  if (op.shapes.size() > 1) {
+    pieces.emplace_back(
+        "One kernel must serve all of these shapes. Its time is their geometric mean.");
+  }
+  for (const auto& shape : op.shapes) {
+    std::string text = shape.set.empty()
+                           ? "The kernel is called with:"
+                           : fmt::format("With {} in place of the file's values:", shape.set);
+    for (const auto& line : tensor_lines(shape)) text += "\n- " + line;
+    for (const auto& [name, value] : shape.constructor) {
+      text += fmt::format("\n- to compile in: {} = {}", name, headline(value, 200));
+    }
+    pieces.push_back(text);
+  }
+  if (const auto& ranges = run.settings().op.ranges; !ranges.empty()) {
+    pieces.push_back("It must also be correct for every size in " + join(ranges, " and ") + ".");
+  }
+  pieces.push_back("PyTorch runs: " + clip(join(op.operators, ", "), 1000));
+  for (const auto& warning : op.warnings) pieces.push_back("Warning: " + warning);
+  return paragraphs(pieces);
+}
+
+std::string chip_text(const Opened& opened) {
+  const Machine& machine = opened.machine;
+  std::string text = fmt::format("{} ({}).", machine.architecture.name, machine.architecture.chip);
+  if (const auto& device = machine.device) {
+    text += fmt::format(" {}: {} {}, {} of last-level cache", device->name, device->units,
+                        device->target == "cpu" ? "cores" : "compute units",
+                        format_bytes(device->cache_bytes));
+    if (device->shared_bytes > 0) {
+      text += fmt::format(", up to {} bytes of shared memory a block", device->shared_bytes);
+    }
+    text += '.';
+  }
+  const Signature& first = opened.op.shapes.front();
+  text += fmt::format("\nThe op must move {}", format_bytes(first.bytes));
+  for (const auto& [dtype, flops] : first.flops) {
+    text += fmt::format(", and its {} products, as PyTorch does them, are {:.3g} GFLOP", dtype,
+                        flops / 1e9);
+  }
+  text += '.';
+  if (const auto& roofline = opened.roofline) {
+    text += fmt::format(
+        "\nRoofline: at peak rates memory takes {} and arithmetic {}, so it is {} bound.",
+        format_microseconds(roofline->memory_floor_us),
+        format_microseconds(roofline->compute_floor_us), roofline->bound);
+  }
+  for (const auto& [name, time] : opened.baseline_us) {
+    text += fmt::format("\nTo beat: {}, {}.", name == "compile" ? "torch.compile" : name,
+                        format_microseconds(time));
+  }
+  return text;
+}
+
+std::string skeleton(const Prompts& prompts, const Signature& signature) {
+  return prompts.text("skeleton.txt",
+                      {{"inputs", std::to_string(signature.inputs.size())},
+                       {"outputs", std::to_string(signature.outputs.size())},
+                       {"tensors", "  // " + join(tensor_lines(signature), "\n  // ")}});
+}
+
+Draft starting_draft(const Search& search, const RunRecord& run, int agent,
+                     const std::string& cause) {
+  const auto state = run.agents.find(agent);
+  const bool has_draft = state != run.agents.end() && !state->second.draft.source.empty();
+  if (has_draft && (cause != "plateau" || !run.best())) return state->second.draft;
+  if (const auto* best = run.best()) return {run.source(*best), best->id};
+  const auto users = std::ranges::find(run.candidates, "user", &Attempt::origin);
+  if (users != run.candidates.end()) return {run.source(*users), users->id};
+  return {skeleton(search.prompts(), run.opened->op.shapes.front())};
+}
+
+std::string draft_text(const RunRecord& run, const Draft& draft, Length length) {
+  std::string text = "It is not a candidate yet.";
+  if (draft.parent != 0) {
+    const bool same = sha256(draft.source) == run.candidate(draft.parent).hash;
+    text = fmt::format(
+        fmt::runtime(same ? "It is candidate {}."
+                          : "It is candidate {}, with edits that are not evaluated yet."),
+        draft.parent);
+  }
+  if (draft.source.size() > (length == Length::kBrief ? 2000 : kQuotedKernelBytes)) {
+    return text + " Read it with `read_kernel`, as `working`.";
+  }
+  return paragraphs({text, fenced(draft.source)});
+}
+
+std::string record_text(const Prompts& prompts, const RunRecord& run, const Briefed& next) {
+  if (run.candidates.empty()) return "";
+  std::vector<std::string> verdicts;
+  if (const auto* best = run.best(); best && !next.brief) {
+    verdicts.push_back("The verdict of the best:\n" + candidate_feedback(run, *best));
+  }
+  if (const int own = next.draft.parent;
+      own != 0 && own != run.best_id && !next.brief && next.cause != "start") {
+    verdicts.push_back("The last verdict on your working kernel:\n" +
+                       candidate_feedback(run, run.candidate(own)));
+  }
+  return prompts.text("record.md", {{"cause", prompts.text("cause_" + next.cause)},
+                                    {"attempts", trim(attempts_table(run, next.brief ? 6 : 45))},
+                                    {"best", paragraphs(verdicts)}});
+}
+
+std::string reading_text(const Search& search, Length length) {
+  const Prompts& prompts = search.prompts();
+  const Shelf& shelf = search.shelf();
+  std::vector<std::string> sections;
+  if (length == Length::kBrief) return "";
+  if (!shelf.cells().empty()) {
+    sections.push_back(prompts.text(
+        "grid.md", {{"index", trim(shelf.cell_index())}, {"headers", shelf.header_index()}}));
+  }
+  if (!shelf.documents().empty()) {
+    sections.push_back(prompts.text("documents.md", {{"index", shelf.document_index()}}));
+  }
+  if (!shelf.kernels().empty()) {
+    sections.push_back(prompts.text("library.md", {{"index", shelf.kernel_index()}}));
+  }
+  return paragraphs(sections);
+}
+
+std::string opening(const Search& search, const RunRecord& run, const Briefed& next,
+                    Length length) {
+  const Prompts& prompts = search.prompts();
+  const RunSettings& settings = search.settings();
+  std::vector<std::string> closing = {turns_left(settings, run.turns)};
+  if (settings.agents > 1) {
+    closing.push_back(prompts.text("team", {{"agent", std::to_string(next.agent)},
+                                            {"agents", std::to_string(settings.agents)}}));
+  }
+  if (settings.op.compile_only) closing.push_back(prompts.text("compile_only"));
+  const std::string sections = paragraphs({reading_text(search, length),
+                                           next.brief ? "" : ports_text(search, run, next.draft),
+                                           record_text(prompts, run, next)});
+  return prompts.text("task.md", {{"name", run.started.name},
+                                  {"mode", settings.op.train ? "train" : "eval"},
+                                  {"source", trim(clip(read_file(run.op_file()), kOpSourceBytes))},
+                                  {"signature", signature_text(run)},
+                                  {"chip", chip_text(*run.opened)},
+                                  {"sections", sections.empty() ? "" : '\n' + sections + '\n'},
+                                  {"draft", draft_text(run, next.draft, length)},
+                                  {"budget", join(closing, " ")}});
+}
+
+}  // namespace
+
+std::string system_prompt(const Search& search) {
+  const Prompts& prompts = search.prompts();
+  const RunSettings& settings = search.settings();
+  const Architecture architecture = search.run().view()->opened->machine.architecture;
+  const std::string interface = "// <hawkeye/call.h> declares all of this.\n" +
+                                declarations("include/hawkeye/kernel.h") +
+                                declarations("include/hawkeye/call.h");
+  return prompts.text(
+      "system.md",
+      {{"interface", fenced(interface)},
+       {"target", trim(prompts.text("target_" + architecture.target + ".md",
+                                    {{"flags", join(architecture.flags, " ")}}))},
+       {"libraries",
+        prompts.text(settings.op.allow_libraries ? "libraries_allowed" : "libraries_refused")},
+       {"tf32", prompts.text(settings.op.allow_tf32 ? "tf32_allowed" : "tf32_refused")},
+       {"hints", settings.hints.empty()
+                     ? ""
+                     : prompts.text("hints.md", {{"hints", paragraphs(settings.hints)}})}});
+}
+
+std::vector<ToolSpec> offered_tools(const Search& search) {
+  std::vector<ToolSpec> tools;
+  for (const auto& name : Toolbox::names(search.settings())) {
+    tools.push_back(search.prompts().tool(name));
+  }
+  return tools;
+}
+
+int begin_conversation(const Search& search, int agent, const std::string& cause, Length length) {
+  const auto run = search.run().view();
+  Briefed next{.id = static_cast<int>(run->conversations.size()) + 1,
+               .agent = agent,
+               .cause = cause,
+               .brief = length == Length::kBrief,
+               .system = system_prompt(search),
+               .tools = offered_tools(search),
+               .draft = starting_draft(search, *run, agent, cause)};
+  next.opening = opening(search, *run, next, length);
+  search.run().append(next);
+  return next.id;
+}
+
+}  // namespace hawkeye

@@ -1,0 +1,315 @@
+#include "agent/search.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "agent/budget.hpp"
+#include "agent/passages.hpp"
+#include "library/knobs.hpp"
+#include "library/pool.hpp"
+#include "library/signature.hpp"
+#include "support/error.hpp"
+#include "support/log.hpp"
+#include "support/parallel.hpp"
+#include "support/text.hpp"
+
+namespace hawkeye {
+namespace {
+
+std::set<std::string> used_strategies(const Verdict& verdict) {
+  std::set<std::string> used;
+  for (const auto& row : verdict.scorecard) {
+    if (row.state == "used") used.insert(row.strategy);
+  }
+  return used;
+}
+
+bool takes_lead(const RunRecord& run, const Verdict& verdict) {
+  return run.best() ? faster_beyond_noise(verdict, run.best()->latest()) : verdict.correct();
+}
+
+/// What makes a slower kernel a stepping stone: it uses strategies that the best does not, and no
+/// earlier stone does so at its speed.
+std::vector<std::string> added_strategies(const RunRecord& run, const Verdict& verdict) {
+  if (!verdict.correct()) return {};
+  std::vector<std::string> adds;
+  std::ranges::set_difference(used_strategies(verdict), used_strategies(run.best()->latest()),
+                              std::back_inserter(adds));
+  const bool outdone = std::ranges::any_of(run.candidates, [&](const auto& stone) {
+    return std::ranges::includes(stone.adds, adds) && !faster_beyond_noise(verdict, stone.latest());
+  });
+  return outdone ? std::vector<std::string>() : adds;
+}
+
+std::string progress_line(const RunRecord& run, const RecordedCandidate& candidate) {
+  const Verdict& verdict = candidate.verdict;
+  // The library tries whatever has the right signature, so this is no fault of the kernel's.
+  const bool other_op = candidate.origin == "library" && verdict.status == Status::kWrong;
+  std::string line = fmt::format("{:>4}  {}{}: {}", candidate.id, run.provenance(candidate),
+                                 candidate.knobs.empty() ? "" : " (" + candidate.knobs + ")",
+                                 other_op ? "wrong for this op" : headline(one_line(verdict)));
+  if (candidate.improved) line += "  <- best";
+  if (!candidate.adds.empty()) line += "  <- adds " + join(candidate.adds, ", ");
+  return line;
+}
+
+std::string opening_line(const std::string& name, const Opened& opened) {
+  const Machine& machine = opened.machine;
+  std::string line = fmt::format("{} for {}", name, machine.architecture.name);
+  if (!opened.baseline_us.empty()) line += " on " + machine.device->name;
+  for (const auto& [baseline, time] : opened.baseline_us) {
+    line += fmt::format(", {} {}", baseline, format_microseconds(time));
+  }
+  return line;
+}
+
+std::string device_name(const Machine& machine) {
+  return machine.device ? machine.device->name : "";
+}
+
+}  // namespace
+
+Search::Search(Run& run, const Workers& workers, std::string label)
+    : run_(run),
+      settings_(run.view()->settings()),
+      label_(std::move(label)),
+      prompts_(settings_.prompts),
+      taxonomy_(settings_.taxonomy),
+      compiler_(workers.front()) {
+  const std::optional<Opened> before = run_.view()->opened;
+  open(workers);
+  if (before && !settings_.op.compile_only &&
+      device_name(before->machine) != device_name(compiler_->machine())) {
+    remeasure_best(Effort::kVerdict);
+  }
+}
+
+void Search::open(const Workers& workers) {
+  const Progress progress = [this](const std::string& stage) { show_status(stage); };
+  const OpRequest request = run_.view()->op_request();
+  evaluators_.resize(std::min<size_t>(workers.size(), settings_.agents));
+  parallel_for(evaluators_.size(), std::ssize(evaluators_), [&](size_t i) {
+    evaluators_[i] = std::make_unique<Evaluator>(workers[i], request, progress);
+  });
+  Evaluator& first = *evaluators_.front();
+  shelf_ = std::make_unique<Shelf>(settings_, taxonomy_, first.machine().architecture, first.op());
+  for (const auto& warning : first.op().warnings) log::warning(label_ + warning);
+
+  Opened opened{.machine = first.machine(), .op = first.op(), .roofline = first.roofline()};
+  if (!request.compile_only) opened.baseline_us = first.time_baselines(progress);
+  say(opening_line(run_.view()->started.name, opened));
+  run_.append(std::move(opened));
+}
+
+void Search::seed() {
+  if (!settings_.replay.empty()) {
+    replay(read_run(settings_.replay));
+    return;
+  }
+  std::vector<std::pair<Attempt, std::string>> seeds;
+  const auto add = [&](const char* origin, const std::string& name, const std::string& source) {
+    if (std::ranges::any_of(seeds, [&](const auto& seed) { return seed.second == source; })) return;
+    seeds.push_back({{.origin = origin, .name = name}, source});
+  };
+  for (const auto& file : run_.user_kernels()) add("user", file.filename(), read_kernel_file(file));
+  for (const auto& kernel : shelf_->kernels()) {
+    if (kernel.may_serve(evaluators_.front()->op())) add("library", kernel.name, kernel.source);
+  }
+  parallel_for(seeds.size(), compiler_->machine().cores,
+               [&](size_t i) { submit(seeds[i].first, seeds[i].second); });
+  if (run_.view()->conversations.empty()) tune_best();
+}
+
+void Search::replay(const RunRecord& earlier) {
+  // Verdicts are found side by side, and recorded in their first order, so that the lineage holds.
+  const size_t batch = compiler_->machine().cores;
+  std::map<int, int> new_ids = {{0, 0}};
+  for (size_t first = 0; first < earlier.candidates.size(); first += batch) {
+    const size_t count = std::min(batch, earlier.candidates.size() - first);
+    std::vector<Verdict> verdicts(count);
+    parallel_for(count, std::ssize(verdicts), [&](size_t i) {
+      const auto& candidate = earlier.candidates[first + i];
+      const std::string source = earlier.source(candidate);
+      if (find(source) != 0) return;
+      verdicts[i] = judge(*evaluators_.front(), {.source = source},
+                          fmt::format("candidate {}", candidate.id));
+    });
+    for (size_t i = 0; i < count; ++i) {
+      Attempt attempt = earlier.candidates[first + i];
+      const std::string source = earlier.source(attempt);
+      attempt.parent = new_ids.at(attempt.parent);
+      attempt.verdict = std::move(verdicts[i]);
+      const int known = find(source);
+      new_ids[attempt.id] = known != 0 ? known : record(attempt, source);
+    }
+  }
+}
+
+int Search::find(const std::string& source) const {
+  const std::string hash = sha256(source);
+  const auto run = run_.view();
+  for (const auto& candidate : run->candidates) {
+    const bool settled = settings_.op.compile_only || candidate.verdict.status != Status::kNotRun;
+    if (settled && candidate.hash == hash) return candidate.id;
+  }
+  return 0;
+}
+
+Evaluator& Search::evaluator_of(int agent) const {
+  return *evaluators_[std::max(agent - 1, 0) % evaluators_.size()];
+}
+
+Verdict Search::judge(Evaluator& evaluator, const Candidate& candidate,
+                      const std::string& what) const {
+  Verdict verdict = evaluator.evaluate(
+      candidate, [&](const std::string& stage) { show_status(what + ": " + stage); });
+  taxonomy_.score(verdict, evaluator.op(), evaluator.machine());
+  return verdict;
+}
+
+int Search::submit(Attempt attempt, const std::string& source) {
+  if (const int known = find(source)) return known;
+  const std::string what = attempt.name.empty() ? "evaluating" : attempt.name;
+  Evaluator& own = evaluator_of(attempt.agent);
+  attempt.verdict = judge(own, {.source = source}, what);
+  if (&own != evaluators_.front().get() && attempt.verdict.correct()) {
+    // Times from two devices do not compare, so whatever comes near the lead goes to the judge.
+    constexpr double kNear = 0.9;
+    const auto lead = [&] {
+      const auto run = run_.view();
+      return run->best() ? run->best()->latest().speedup : std::nullopt;
+    }();
+    if (!lead || attempt.verdict.speedup.value_or(*lead) >= *lead * kNear) {
+      attempt.verdict = judge(*evaluators_.front(), {.source = source}, what);
+    } else {
+      return record(std::move(attempt), source, Contends::kNo);
+    }
+  }
+  return record(std::move(attempt), source);
+}
+
+int Search::record(Attempt attempt, const std::string& source, Contends contends) {
+  const auto run = run_.view();
+  attempt.improved = contends == Contends::kYes && takes_lead(*run, attempt.verdict);
+  attempt.adds =
+      attempt.improved ? std::vector<std::string>() : added_strategies(*run, attempt.verdict);
+  const int id = run_.add_candidate(std::move(attempt), source);
+  say(progress_line(*run, run->candidate(id)));
+  return id;
+}
+
+int Search::tune(int id, int agent, int turn, const std::function<bool()>& cancelled) {
+  const RecordedCandidate base = run_.view()->candidate(id);
+  const std::string source = run_.view()->source(base);
+  Evaluator& evaluator = evaluator_of(agent);
+  const Stopwatch spent;
+  const TunerResult result = hawkeye::tune(
+      source,
+      {.screen =
+           [&](const std::string& variant) {
+             return evaluator.evaluate(
+                 {.source = variant, .effort = Effort::kScreen, .profile = false});
+           },
+       .should_stop =
+           [&](int screened) {
+             show_status(fmt::format("tuning candidate {}: {} variants tried", id, screened));
+             return spent.seconds() > settings_.tune_seconds || deadline_reached(run_) ||
+                    (cancelled && cancelled());
+           },
+       .threads = evaluator.machine().cores});
+  say(fmt::format("      tuned candidate {}: {} variants in {:.0f} s{}", id, result.variants.size(),
+                  spent.seconds(), result.finalists.empty() ? ", none faster" : ""));
+  int fastest = id;
+  for (const auto& finalist : result.finalists) {
+    const int variant = submit({.origin = base.origin,
+                                .name = base.name,
+                                .knobs = finalist.knobs,
+                                .parent = id,
+                                .agent = agent,
+                                .turn = turn},
+                               finalist.source);
+    const auto run = run_.view();
+    if (faster_beyond_noise(run->candidate(variant).latest(), run->candidate(fastest).latest())) {
+      fastest = variant;
+    }
+  }
+  run_.append(Tuned{.candidate = id, .variants = result.variants});
+  return fastest;
+}
+
+void Search::tune_best() {
+  if (settings_.tune_seconds <= 0 || deadline_reached(run_)) return;
+  const RunRecord& run = run_.record();
+  const auto* best = run.best();
+  if (!best || best->sweep || !best->knobs.empty() || find_knobs(run.source(*best)).empty()) return;
+  tune(best->id, 0, run.turns);
+}
+
+Verdict Search::disassemble(const std::string& source) const {
+  show_status("disassembling");
+  return compiler_->compile({.source = source, .listing = true});
+}
+
+void Search::remeasure_best(Effort effort) {
+  if (settings_.op.compile_only) return;
+  const RunRecord& run = run_.record();
+  while (const auto* best = run.best()) {
+    const Verdict verdict =
+        judge(*evaluators_.front(), {.source = run.source(*best), .effort = effort},
+              fmt::format("measuring candidate {} again", best->id));
+    run_.append(Remeasured{.candidate = best->id, .verdict = verdict});
+    if (verdict.correct()) return;
+    log::warning(fmt::format("{}candidate {} failed when measured again, and is out: {}", label_,
+                             best->id, headline(one_line(verdict), 300)));
+  }
+}
+
+void Search::store_in_pool() const {
+  const auto run = run_.view();
+  const auto* best = run->best();
+  // An untuned library kernel will be found where it is.
+  if (!best || (best->origin == "library" && best->knobs.empty())) return;
+  const OpRequest& terms = settings_.op;
+  const Json problem = {read_file(run->op_file()),
+                        terms.sets,
+                        terms.ranges,
+                        terms.train,
+                        terms.allow_tf32,
+                        terms.allow_libraries,
+                        terms.norm_tolerance,
+                        terms.element_tolerance,
+                        best->latest().device};
+  try {
+    user_pool().store(run->opened->machine.architecture,
+                      {.op = run->started.name,
+                       .problem = sha256(to_text(problem)),
+                       .pattern = loose_pattern(run->opened->op.shapes.front()),
+                       .operators = run->opened->op.operators,
+                       .source = run->source(*best),
+                       .time_us = best->latest().time_us.value_or(0)});
+  } catch (const std::exception& error) {
+    log::warning(fmt::format("{}the winner is not kept in the pool: {}", label_, error.what()));
+  }
+}
+
+void Search::conclude(const std::string& cause) {
+  if (settings_.replay.empty()) tune_best();
+  remeasure_best(Effort::kFinal);
+  store_in_pool();
+  run_.append(Ended{.cause = cause});
+  log::status("");
+}
+
+void Search::show_status(const std::string& activity) const {
+  const auto run = run_.view();
+  std::string text = label_;
+  if (!settings_.model.model.empty()) text += describe_spend(*run) + ", ";
+  if (const auto* best = run->best(); best && best->latest().speedup) {
+    text += fmt::format("best {:.2f}x, ", *best->latest().speedup);
+  }
+  log::status(text + activity + " ...");
+}
+
+void Search::say(const std::string& line) const { log::info(label_ + line); }
+
+}  // namespace hawkeye

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "library/library.hpp"
+#include "run/settings.hpp"
+#include "taxonomy/taxonomy.hpp"
+
+namespace hawkeye {
+
+/// All that a run's model may read, by name. A name is only ever looked up here, never opened as a
+/// path, and what --context or --no-library leaves out is not here.
+class Shelf {
+ public:
+  using Texts = std::map<std::string, std::string>;
+
+  /// Throws bad_input if --context names a folder without documents.
+  Shelf(const RunSettings& settings, const Taxonomy& taxonomy, const Architecture& architecture,
+        const OpInfo& op);
+
+  const std::vector<LibraryKernel>& kernels() const { return kernels_; }
+  const Texts& cells() const { return cells_; }
+  const Texts& headers() const { return headers_; }
+  const std::map<std::string, fs::path>& documents() const { return documents_; }
+
+  // One line for each entry.
+  const std::string& cell_index() const { return cell_index_; }
+  std::string header_index() const;
+  std::string kernel_index() const;
+  std::string document_index() const;
+
+ private:
+  void add_headers_of(std::string_view source);
+  void add_documents(const fs::path& folder);
+
+  std::vector<LibraryKernel> kernels_;
+  Texts cells_, headers_;
+  std::string cell_index_;
+  std::map<std::string, fs::path> documents_;
+};
+
+/// hawkeye's headers that a text includes, the direct ones first, and then theirs.
+std::vector<std::string> included_headers(std::string_view text);
+
+}  // namespace hawkeye
