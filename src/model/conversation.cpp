@@ -45,7 +45,7 @@ void Conversation::add(Message message) { messages_.push_back(std::move(message)
 double Usage::cost(const Prices& prices) const {
   const int64_t fresh = std::max<int64_t>(0, input - cache_read - cache_write);
   return (fresh * prices.input + cache_read * prices.cache_read.value_or(prices.input) +
-          cache_write * prices.cache_write.value_or(prices.input) + output * prices.output) /
+          cache_write * prices.cache_write.value_or(2 * prices.input) + output * prices.output) /
          1e6;
 }
 

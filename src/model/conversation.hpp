@@ -80,7 +80,7 @@ struct Prices {
   double input = 0;
   double output = 0;
   std::optional<double> cache_read;   ///< Default: the input price.
-  std::optional<double> cache_write;  ///< Default: the input price.
+  std::optional<double> cache_write;  ///< Default: twice that, the most that a provider asks.
 };
 HAWKEYE_DECLARE_JSON(Prices);
 
