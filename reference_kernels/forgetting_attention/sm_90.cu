@@ -18,6 +18,7 @@ constexpr int kKeyStages = 2;             // tune: 2, 3
 constexpr int kValueStages = 2;           // tune: 2, 3
 constexpr int kClaimAhead = 2;            // tune: 1, 2, 4
 constexpr int kSectionJobs = 256;         // tune: 128, 256, 512
+constexpr bool kEarly = true;             // tune: false, true
 constexpr int kTurn = 2;                  // tune: 0, 1, 2, 3
 constexpr bool kQueryInRegisters = true;  // tune: false, true
 constexpr int kDecayToMeasure = 80;       // tune: 50, 80, 120
@@ -30,6 +31,7 @@ struct Config {
   static constexpr int kValueStages = ::kValueStages * 128 / kDim;
   static constexpr int kClaimAhead = ::kClaimAhead;
   static constexpr int kSectionJobs = ::kSectionJobs;
+  static constexpr bool kEarly = ::kEarly;
   static constexpr int kTurn = ::kTurn;
   static constexpr bool kQueryInRegisters = ::kQueryInRegisters;
 };

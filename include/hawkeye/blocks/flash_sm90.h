@@ -57,11 +57,16 @@ class Consumer {
     Ring<2> slot;
     int steps = begin_job(slot);
     multiply<true, false>(false);
-    first_softmax();
+    await_scores<0>();
+    softmax_.first(scores_, scale(), mask_diagonal(), weights_);
+    end_softmax();
     for (;;) {
       for (int step = 1; step < steps; ++step) {
         multiply<true, true>(step > 1);
-        softmax_.next(scores_, add_bias(), weights_, output_);
+        await_scores<1>();
+        if (!Config::kEarly || scale_ != 0) add_bias();
+        await_output();
+        softmax_.next(scores_, scale(), weights_, output_);
         end_softmax();
       }
       const uint32_t finishing = slot.stage;
@@ -70,12 +75,18 @@ class Consumer {
       steps = begin_job(slot);
       if (steps == 0) {
         multiply<false, true>(accumulate);
+        await_output();
         write_output(finishing);
         return publish_output(finishing);
       }
       multiply<true, true>(accumulate);
+      await_scores<1>();
+      float2 maxima = {};
+      if (!Config::kEarly || scale_ != 0) maxima = mask_diagonal();
+      await_output();
       write_output(finishing);
-      first_softmax();
+      softmax_.first(scores_, scale(), maxima, weights_);
+      end_softmax();
       publish_output(finishing);
     }
   }
@@ -146,18 +157,21 @@ class Consumer {
       wgmma_commit();
     }
     if constexpr (Config::kTurn == 2 || (Config::kTurn == 3 && !kOutput)) pass_turn();
-    if constexpr (kScores) {
-      wgmma_wait<kOutput>();
-      fence_registers(scores_);
-      release(shared_.key_ring, key_at_);
-    }
-    if constexpr (kOutput) {
-      wgmma_wait<0>();
-      fence_registers(output_);
+  }
+
+  template <int kPending>
+  __device__ void await_scores() {
+    wgmma_wait<kPending>();
+    fence_registers(scores_);
+    release(shared_.key_ring, key_at_);
+  }
+
+  __device__ void await_output() {
+    wgmma_wait<0>();
+    fence_registers(output_);
 #pragma unroll
-      for (auto& fragment : weights_) fence_registers(fragment);
-      release(shared_.value_ring, value_at_);
-    }
+    for (auto& fragment : weights_) fence_registers(fragment);
+    release(shared_.value_ring, value_at_);
   }
 
   template <int kStages>
@@ -166,9 +180,11 @@ class Consumer {
     at.advance();
   }
 
-  /// Returns the factor that is still to be applied to the scores.
-  __device__ float add_bias() {
-    if constexpr (!Config::kGated) return scale_;
+  /// The factor that scores still lack after add_bias.
+  __device__ float scale() const { return Config::kGated ? 1 : scale_; }
+
+  __device__ void add_bias() {
+    if constexpr (!Config::kGated) return;
     const GateTile& gates = shared_.gates[gate_at_.stage];
 #pragma unroll
     for (int k = 0; k < kTile / 16; ++k) {
@@ -178,7 +194,6 @@ class Consumer {
       for (int i = 0; i < 8; ++i)
         scores_[8 * k + i] = fmaf(scores_[8 * k + i], scale_, of_score[i]);
     }
-    return 1;
   }
 
   __device__ void end_softmax() {
@@ -189,11 +204,12 @@ class Consumer {
   }
 
   /// Only a job's first step is on the diagonal. Its mask also hides the keys past a ragged end.
-  __device__ void first_softmax() {
-    const float scale = add_bias();
+  __device__ float2 mask_diagonal() {
+    add_bias();
     Softmax::mask_future(scores_, 16 * warp_ + lane_index() / 4);
-    softmax_.first(scores_, scale, weights_);
-    end_softmax();
+    float maxima[] = {Softmax::row_max(scores_, 0), Softmax::row_max(scores_, 1)};
+    fence_registers(maxima);
+    return {maxima[0], maxima[1]};
   }
 
   /// Each warp overwrites its own queries.

@@ -30,10 +30,25 @@ class FlashSoftmax {
     }
   }
 
+  __device__ static float row_max(const Scores& scores, int h) {
+    float even = scores[2 * h], odd = scores[2 * h + 1];
+#pragma unroll
+    for (int j = 1; j < kKeys / 8; ++j) {
+      even = fmaxf(even, scores[4 * j + 2 * h]);
+      odd = fmaxf(odd, scores[4 * j + 2 * h + 1]);
+    }
+    return warp_max<4>(fmaxf(even, odd));
+  }
+
   /// Starts new rows. Each needs a finite score in this tile.
   __device__ void first(const Scores& scores, float scale, Weights& weights) {
-#pragma unroll
-    for (int h = 0; h < 2; ++h) reference_[h] = row_max(scores, h) * scale;
+    first(scores, scale, {row_max(scores, 0), row_max(scores, 1)}, weights);
+  }
+
+  /// The same, with the rows' maxima found earlier.
+  __device__ void first(const Scores& scores, float scale, float2 maxima, Weights& weights) {
+    reference_[0] = maxima.x * scale;
+    reference_[1] = maxima.y * scale;
     exponentiate(scores, scale, weights, sum_);
   }
 
@@ -71,16 +86,6 @@ class FlashSoftmax {
   __device__ float normalizer(int h) const { return reciprocal_approx(warp_sum<4>(sum_[h])); }
 
  private:
-  __device__ static float row_max(const Scores& scores, int h) {
-    float even = scores[2 * h], odd = scores[2 * h + 1];
-#pragma unroll
-    for (int j = 1; j < kKeys / 8; ++j) {
-      even = fmaxf(even, scores[4 * j + 2 * h]);
-      odd = fmaxf(odd, scores[4 * j + 2 * h + 1]);
-    }
-    return warp_max<4>(fmaxf(even, odd));
-  }
-
   __device__ void exponentiate(const Scores& scores, float scale, Weights& weights,
                                float (&sums)[2]) const {
 #pragma unroll
