@@ -13,13 +13,15 @@ constexpr bool kReverse = true;
 constexpr int kStagger = 0;
 constexpr bool kStreamOut = true;
 constexpr bool kBalance = true;
+constexpr int kGap = 0;
 
 struct Product : Gemm<GemmTuning{.band = kBand,
                                  .defer = kDefer,
                                  .reverse = kReverse,
                                  .stagger = kStagger,
                                  .stream_out = kStreamOut,
-                                 .balance = kBalance}> {};
+                                 .balance = kBalance,
+                                 .store_gap = kGap}> {};
 
 }  // namespace
 

@@ -13,6 +13,7 @@ constexpr bool kReverse = true;
 constexpr int kStagger = 0;
 constexpr bool kStreamOut = true;
 constexpr bool kBalance = true;
+constexpr int kGap = 0;
 constexpr int kSegmentSteps = 32;
 
 struct Product : RowScaledGemm<GemmTuning{.element_bytes = 1,
@@ -22,7 +23,8 @@ struct Product : RowScaledGemm<GemmTuning{.element_bytes = 1,
                                           .reverse = kReverse,
                                           .stagger = kStagger,
                                           .stream_out = kStreamOut,
-                                          .balance = kBalance}> {};
+                                          .balance = kBalance,
+                                          .store_gap = kGap}> {};
 
 }  // namespace
 

@@ -15,6 +15,7 @@ constexpr bool kReverse = true;
 constexpr int kStagger = 0;
 constexpr bool kStreamOut = true;
 constexpr bool kBalance = true;
+constexpr int kGap = 0;
 
 __device__ float silu(float x) { return x * reciprocal_approx(1 + exp2_approx(-kLog2E * x)); }
 
@@ -23,7 +24,8 @@ struct SwiGlu : Gemm<GemmTuning{.band = kBand,
                                 .reverse = kReverse,
                                 .stagger = kStagger,
                                 .stream_out = kStreamOut,
-                                .balance = kBalance}> {
+                                .balance = kBalance,
+                                .store_gap = kGap}> {
   static constexpr int kOutColumns = kTileN / 2;
 
   CUtensorMap up;  // The base's w is the gate.

@@ -11,6 +11,7 @@
 #ifndef HAWKEYE_BLOCKS_GEMM_SM90_H
 #define HAWKEYE_BLOCKS_GEMM_SM90_H
 
+#include <hawkeye/blocks/multicast_stages.h>
 #include <hawkeye/blocks/shapes.h>
 #include <hawkeye/blocks/tile_order.h>
 #include <hawkeye/cuda/bf16.h>
@@ -39,6 +40,7 @@ struct GemmTuning {
   int stagger = 0;
   bool stream_out = true;
   bool balance = true;
+  int store_gap = 0;
 };
 
 /// The plain product, and the hooks of other ops.
@@ -111,8 +113,7 @@ struct GemmShared {
 
   Stage stages[kStages];
   uint8_t out[kGemmConsumerWarps][2][16 * kGemmChunk * 2];  ///< Each warp alternates between two.
-  Mbarrier full[kStages];   ///< This block's producer, and the bytes from both.
-  Mbarrier empty[kStages];  ///< Every consumer warp of the cluster, since W lands in both blocks.
+  MulticastStages<kStages, kGemmCluster, kGemmConsumerWarps> ring;
 };
 
 namespace detail {
@@ -150,18 +151,13 @@ __device__ inline void gemm_produce(const Op& op, Shared& shared) {
     for (int count = 0; count < op.steps; ++count, at.advance()) {
       const int step = backwards ? op.steps - 1 - count : count;
       auto& stage = shared.stages[at.stage];
-      Mbarrier& full = shared.full[at.stage];
-      shared.empty[at.stage].wait(at.phase ^ 1);
-      full.arrive_expect_tx(sizeof(stage));
+      Mbarrier& full = shared.ring.acquire(at, sizeof(stage));
       op.load_w(shared_address(stage.w) + half * sizeof(stage.w) / 2, column, half, step, full);
       op.load_a(shared_address(stage.a), row, step, full);
     }
     backwards ^= Op::kConfig.reverse;
   }
-  // The block must outlive the other block's arrivals on its barriers.
-  for (int count = 0; count < Shared::kStages; ++count, at.advance()) {
-    shared.empty[at.stage].wait(at.phase ^ 1);
-  }
+  shared.ring.drain(at);
 }
 
 /// One warp's 16 finished rows, on their way out.
@@ -241,19 +237,20 @@ __device__ inline void gemm_consume(const Op& op, Shared& shared) {
   Ring<Shared::kStages> at;
   float d[Op::kTileN / 2];
   uint32_t previous_stage = 0;
+  const int gap = Op::kConfig.store_gap
+                      ? min(Op::kConfig.store_gap,
+                            (kSegment ? min(kSegment, op.steps) : op.steps) / kChunks - 1)
+                      : 0;
   bool lead = Op::kConfig.stagger;
   if (Op::kConfig.stagger && warp >= 4) {
     named_barrier_sync(1, 256);
     lead = false;
   }
 
-  const auto release_previous = [&] {
-    if (lane_index() < kGemmCluster) shared.empty[previous_stage].arrive_at(lane_index());
-  };
   // Starts one step, and frees the stage of the one before.
   const auto multiply = [&](bool first) {
     const uint32_t offset = at.stage * (sizeof(typename Shared::Stage) / 16);
-    shared.full[at.stage].wait(at.phase);
+    shared.ring.wait_full(at);
     wgmma_fence();
 #pragma unroll
     for (int k = 0; k < kGemmStepBytes / 16; k += 2) {
@@ -266,7 +263,7 @@ __device__ inline void gemm_consume(const Op& op, Shared& shared) {
     wgmma_commit();
     if (!first) {
       wgmma_wait<1>();
-      release_previous();
+      shared.ring.release(previous_stage);
     }
     previous_stage = at.stage;
     at.advance();
@@ -276,7 +273,7 @@ __device__ inline void gemm_consume(const Op& op, Shared& shared) {
     for (int step = 0; step < steps; ++step) multiply(false);
     wgmma_wait<0>();
     fence_registers(d);
-    release_previous();
+    shared.ring.release(previous_stage);
   };
 
   for (BlockTiles tiles(op); !tiles.done(); tiles.advance()) {
@@ -285,12 +282,14 @@ __device__ inline void gemm_consume(const Op& op, Shared& shared) {
       multiply(step == 0);
       if (step + 1 == Op::kConfig.stagger && lead) named_barrier_arrive(1, 256);
       if (Op::kConfig.defer) pending.store(step);
+#pragma unroll 1
+      for (int i = 0; i < gap; ++i) multiply(false);
     }
     lead = false;
     const auto [row, column] = tiles.corner();
     pending.send_to(row + 16 * warp, column);
     op.prefetch(row + 16 * warp, column);
-    complete((kSegment ? min(kSegment, op.steps) : op.steps) - kChunks);
+    complete((kSegment ? min(kSegment, op.steps) : op.steps) - kChunks * (1 + gap));
     pending.set(d);
     if constexpr (kSegment > 0) {
       for (int done = kSegment; done < op.steps; done += kSegment) {
@@ -312,9 +311,8 @@ template <typename Op>
 __device__ inline auto& gemm_set_up(const Op& op) {
   using Shared = GemmShared<Op::kTileN>;
   auto& shared = dynamic_shared<Shared>();
-  if (threadIdx.x < Shared::kStages) {
-    shared.full[threadIdx.x].init(1);
-    shared.empty[threadIdx.x].init(kGemmCluster * kGemmConsumerWarps);
+  if (threadIdx.x == 0) {
+    shared.ring.init();
     fence_mbarrier_init();
   } else if (threadIdx.x == 32) {
     prefetch_tensor_map(op.w);
@@ -351,9 +349,7 @@ LaunchShape gemm_launch_shape(Kernel kernel, const Op& op) {
                     .cluster = kGemmCluster};
   const int tiles =
       ceil_div(op.rows, kGemmCluster * kGemmTileM) * ceil_div(op.columns, Op::kOutColumns);
-  const int clusters = max(1, resident_blocks(kernel, shape) / kGemmCluster);
-  shape.grid = kGemmCluster *
-               (Op::kConfig.balance ? balanced_workers(tiles, clusters) : min(tiles, clusters));
+  shape.grid = Op::kConfig.balance ? persistent_grid(kernel, shape, tiles) : 2 * min(tiles, 66);
   return shape;
 }
 

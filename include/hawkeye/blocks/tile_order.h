@@ -23,9 +23,12 @@ __device__ inline TilePosition banded_tile(uint32_t index, uint32_t rows, uint32
           static_cast<int>(band % 2 ? columns - 1 - column : column)};
 }
 
-/// The fewest workers that finish in as few rounds as all of them would.
-inline int balanced_workers(int tiles, int available) {
-  return ceil_div(tiles, ceil_div(tiles, available));
+/// The grid for `tiles`, each a cluster's: the fewest clusters that finish in as few rounds as all
+/// that fit would. Rounds then cover whole blocks of tiles more often.
+template <typename Kernel>
+unsigned persistent_grid(Kernel kernel, const LaunchShape& shape, int tiles) {
+  const int clusters = max(1, resident_blocks(kernel, shape) / static_cast<int>(shape.cluster));
+  return shape.cluster * ceil_div(tiles, ceil_div(tiles, clusters));
 }
 
 }  // namespace hawkeye
