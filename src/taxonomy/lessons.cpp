@@ -97,10 +97,12 @@ std::vector<std::string> device_headers(const Taxonomy& taxonomy,
   const fs::path root = assets_folder() / "include";
   std::set<std::string> headers;
   for (const GridEntry& entry : taxonomy.column(architecture)) {
-    for (const auto& header : entry.cell.headers) {
-      if (!headers.insert(header).second || header.starts_with(kBlocksFolder)) continue;
-      for (const auto& sibling : fs::directory_iterator((root / header).parent_path())) {
-        if (sibling.is_regular_file()) headers.insert(sibling.path().lexically_relative(root));
+    headers.insert(entry.cell.headers.begin(), entry.cell.headers.end());
+    // A later chip's cells may use some of an earlier one's headers, but not its matrix unit.
+    for (const auto& folder : {replace_all(entry.cell.arch, "_", ""), architecture.target}) {
+      std::error_code absent;
+      for (const auto& file : fs::directory_iterator(root / "hawkeye" / folder, absent)) {
+        headers.insert(file.path().lexically_relative(root));
       }
     }
   }

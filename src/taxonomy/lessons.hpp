@@ -17,8 +17,8 @@ std::string index_text(const Taxonomy& taxonomy, const Architecture& architectur
 std::string cell_text(const Taxonomy& taxonomy, const Architecture& architecture,
                       const std::string& strategy);
 
-/// The device headers in every folder that the column's cells include from, but for blocks/, of
-/// which only the included ones count: "hawkeye/sm90/tma.h".
+/// The device headers that work on the architecture: those of its own and its vendor's folder, and
+/// any other that its cells include. Each is named as in "hawkeye/sm90/tma.h".
 std::vector<std::string> device_headers(const Taxonomy& taxonomy, const Architecture& architecture);
 
 /// A scored verdict's rows, bottleneck and next cells. Empty if no row says anything.

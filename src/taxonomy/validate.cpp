@@ -5,6 +5,7 @@
 
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/log.hpp"
 #include "support/parallel.hpp"
 #include "target/target.hpp"
 #include "taxonomy/counter_catalog.hpp"
@@ -101,6 +102,7 @@ class Validation {
   std::string scored_state(Verdict& verdict, const Evaluator& evaluator,
                            const std::string& strategy) const {
     taxonomy_.score(verdict, evaluator.op(), evaluator.machine());
+    log::debug(to_text({{"cell", strategy}, {"op", evaluator.op()}, {"verdict", verdict}}));
     const auto row = std::ranges::find(verdict.scorecard, strategy, &ScorecardRow::strategy);
     return row == verdict.scorecard.end() ? "" : row->state;
   }

@@ -5,14 +5,35 @@
 
 using namespace hawkeye;
 
-constexpr int kRows = 128, kColumns = 256, kStages = 4;
-using Tile = WgmmaTile<kRows, kColumns>;
-constexpr int kThreads = Tile::kThreads;
+// Two warpgroups share each half of the tile, so a thread holds 192 sums.
+constexpr int kRows = 256, kColumns = 192, kStages = 4;
+using Half = WgmmaTile<kRows / 2, kColumns>;
+using Stage = MatmulStage<kRows, kColumns>;
+constexpr int kThreads = Half::kThreads;
 
 struct Shared {
-  Tile::Stage stages[kStages];
+  Stage stages[kStages];
   Mbarrier full[kStages];  // Completed by the copy's bytes.
 };
+
+__device__ void start_multiply(Half& top, Half& bottom, const Stage& stage) {
+  const uint32_t a = shared_address(stage.a) + warpgroup_index() * 64 * kStepBytes;
+  fence_registers(top.d);
+  fence_registers(bottom.d);
+  wgmma_fence();
+#pragma unroll
+  for (int k = 0; k < kStepBytes; k += 32) {
+    const uint64_t w = descriptor_k_major(shared_address(stage.w) + k);
+    wgmma_bf16(top.d, descriptor_k_major(a + k), w);
+    wgmma_bf16(bottom.d, descriptor_k_major(a + sizeof(stage.a) / 2 + k), w);
+  }
+  wgmma_commit();
+}
+
+__device__ void finish(Half& half, const Matmul& p) {
+  half.finish_multiply();
+  half.store(p);
+}
 
 __global__ void __launch_bounds__(kThreads, 1)
     matmul(Matmul p, const __grid_constant__ MatmulMaps maps) {
@@ -30,15 +51,16 @@ __global__ void __launch_bounds__(kThreads, 1)
   if (threadIdx.x == 0) {
     for (int step = 0; step < min(kStages, p.steps()); ++step) start_copy(step);
   }
-  Tile tile{row, column};
+  Half top{row, column}, bottom{row + kRows / 2, column};
   for (int step = 0; step < p.steps(); ++step, at.advance()) {
     shared.full[at.stage].wait(at.phase);
-    tile.start_multiply(shared.stages[at.stage]);
-    tile.finish_multiply();
+    start_multiply(top, bottom, shared.stages[at.stage]);
+    wgmma_wait<0>();
     __syncthreads();
     if (threadIdx.x == 0 && step + kStages < p.steps()) start_copy(step + kStages);
   }
-  tile.store(p);
+  finish(top, p);
+  finish(bottom, p);
 }
 
 int hawkeye_run(const hawkeye_call* call) {
