@@ -3,8 +3,7 @@
 #define HAWKEYE_BLOCKS_MATMUL_H
 
 #include <hawkeye/call.h>
-#include <hawkeye/cuda/bf16.h>
-#include <hawkeye/cuda/launch.h>
+#include <hawkeye/gpu.h>
 
 namespace hawkeye {
 

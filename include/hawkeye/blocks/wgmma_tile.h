@@ -3,22 +3,11 @@
 #ifndef HAWKEYE_BLOCKS_WGMMA_TILE_H
 #define HAWKEYE_BLOCKS_WGMMA_TILE_H
 
-#include <hawkeye/blocks/matmul.h>
-#include <hawkeye/sm90/tma.h>
+#include <hawkeye/blocks/matmul_tma.h>
 #include <hawkeye/sm90/warpgroup.h>
 #include <hawkeye/sm90/wgmma.h>
 
 namespace hawkeye {
-
-/// Both operands as matrices of bytes, in swizzled boxes one step wide.
-struct MatmulMaps {
-  CUtensorMap a, w;
-
-  [[nodiscard]] bool encode(const Matmul& p, int a_rows, int w_rows) {
-    return encode_tensor_map<2>(a, {p.a, 1, {p.row_bytes, p.m}, {kStepBytes, a_rows}}) &&
-           encode_tensor_map<2>(w, {p.w, 1, {p.row_bytes, p.n}, {kStepBytes, w_rows}});
-  }
-};
 
 struct WgmmaBf16 {
   template <int kRegisters>
@@ -67,15 +56,6 @@ struct WgmmaTile {
     }
   }
 };
-
-/// By one thread: starts the copy of one step, which completes a phase of `full`.
-template <int kRows, int kColumns>
-__device__ void load_stage(MatmulStage<kRows, kColumns>& stage, Mbarrier& full,
-                           const MatmulMaps& maps, int row, int column, int step) {
-  full.arrive_expect_tx(sizeof(stage));
-  tma_load(shared_address(stage.a), maps.a, {step * kStepBytes, row}, full);
-  tma_load(shared_address(stage.w), maps.w, {step * kStepBytes, column}, full);
-}
 
 /// Lives in shared memory. One thread of the block's last warp fills it, and the warpgroups before
 /// that warp drain it. Each role keeps its own Position from tile to tile.
