@@ -15,8 +15,8 @@
 // product. signature: bfloat16[B,H,W,C], bfloat16[N,3,3,C], bfloat16[N] -> bfloat16[B,H,W,N]
 #include <hawkeye/blocks/multicast_stages.h>
 #include <hawkeye/blocks/shapes.h>
-#include <hawkeye/blocks/tile_order.h>
 #include <hawkeye/cuda/bf16.h>
+#include <hawkeye/cuda/launch.h>
 #include <hawkeye/sm90/tma_im2col.h>
 #include <hawkeye/sm90/warpgroup.h>
 #include <hawkeye/sm90/wgmma.h>
@@ -25,7 +25,6 @@ using namespace hawkeye;
 
 namespace {
 
-constexpr bool kBaseOffset = false;
 constexpr int kForceN = 0;
 constexpr int kCluster = 2, kThreads = 3 * kWarpgroupThreads, kConsumerWarps = 8,
               kCombinerWarps = 3;
@@ -44,12 +43,12 @@ struct Problem {
 };
 
 struct Site {
-  uint32_t image, y, x;  // Of the upper pixel; x == width between rows.
+  int image, y, x;  // Of the upper pixel; x == width between rows.
 };
 
 __device__ Site locate(const Problem& p, uint32_t site) {
   const uint32_t row = site / (p.width + 1), rows = (p.height + 1) / 2;
-  return {row / rows, row % rows * 2, site % (p.width + 1)};
+  return {int(row / rows), int(row % rows * 2), int(site % (p.width + 1))};
 }
 
 __device__ uint32_t first_site(const Problem& p, uint32_t tile) {
@@ -79,55 +78,72 @@ __global__ void combine_filters(const uint32_t* w, uint32_t* filters, uint32_t g
 
 template <int kTileN>
 struct Shared {
-  static constexpr int kPixelStages = kTileN == 256 ? 2 : 3;
-  static constexpr int kFilterStages = kTileN == 256 ? 4 : kTileN == 192 ? 5 : 7;
+  static constexpr int kPixelStages = kTileN == 128 ? 4 : 3;
+  static constexpr int kFilterStages = kTileN == 256 ? 4 : kTileN == 192 ? 5 : 6;
   struct alignas(1024) Pixels {
     uint4 pieces[kBoxSites * kRowBytes / 16];
   };
 
-  Pixels pixels[kPixelStages][2];  // Two input rows; their combination replaces the first.
+  Pixels pixels[kPixelStages];      // One input row, then its combination with another.
+  Pixels others[kPixelStages - 1];  // The other row, which is free as soon as it is combined.
   uint8_t filters[kFilterStages][kTileN * kRowBytes];
   MulticastStages<kFilterStages, kCluster, kConsumerWarps> filter_stages;
   // A pixel stage goes round: the loader, the combiner warps, the consumer warps.
   Mbarrier loaded[kPixelStages], combined[kPixelStages], used[kPixelStages];
 };
 
+// Loads the pixels of one group after another, through all of the block's tiles.
+template <int kTileN>
+class PixelLoader {
+ public:
+  __device__ void load_next(const Problem& p, Shared<kTileN>& shared) {
+    if (tile_ >= p.tiles) return;
+    if (product_ == 0 && group_ == 0) site_ = locate(p, first_site(p, tile_));
+    const auto at = Stage::after(count_), last_with_other = Stage::after(count_ + 1);
+    shared.used[at.stage].wait(at.phase ^ 1);
+    shared.combined[last_with_other.stage].wait(last_with_other.phase ^ 1);
+    Mbarrier& loaded = shared.loaded[at.stage];
+    loaded.arrive_expect_tx(2 * kBoxSites * kRowBytes);
+    const int start[] = {group_ * kGroupChannels, site_.x - 1, site_.y - 1, site_.image};
+    // Which of d0..d3: one hexadecimal digit per product, kSum last.
+    tma_load_im2col(shared_address(&shared.pixels[at.stage]), p.x, start, 0,
+                    0x3021 >> 4 * product_ & 3, loaded);
+    tma_load_im2col(shared_address(&shared.others[count_ % (kStages - 1)]), p.x, start, 0,
+                    0x1212 >> 4 * product_ & 3, loaded);
+    ++count_;
+    if (++group_ < p.groups) return;
+    group_ = 0;
+    product_ = (product_ + 1) % kProducts;
+    if (product_ == 0) tile_ += gridDim.x / kCluster;
+  }
+
+ private:
+  static constexpr int kStages = Shared<kTileN>::kPixelStages;
+  using Stage = Ring<kStages>;
+
+  uint32_t tile_ = blockIdx.x / kCluster, count_ = 0;
+  int product_ = 0, group_ = 0;
+  Site site_;
+};
+
 template <int kTileN>
 __device__ void load(const Problem& p, Shared<kTileN>& shared) {
   const int half = blockIdx.x % kCluster;
-  Ring<Shared<kTileN>::kPixelStages> pixel_at;
-  Ring<Shared<kTileN>::kFilterStages> filter_at;
+  PixelLoader<kTileN> pixels;
+  Ring<Shared<kTileN>::kFilterStages> at;
+  pixels.load_next(p, shared);  // Pixels stay a group ahead, to leave time for combining.
+  grid_dependency_wait();       // For combine_filters.
   for (uint32_t tile = blockIdx.x / kCluster; tile < p.tiles; tile += gridDim.x / kCluster) {
-    const Site site = locate(p, first_site(p, tile));
     const int filter = tile % p.column_tiles * kTileN + half * kTileN / 2;
-    int k = 0;
 #pragma unroll 1
-    for (int product = 0; product < kProducts; ++product) {
-      // One hexadecimal digit per product, kSum last.
-      const int input_rows[2] = {0x3021 >> 4 * product & 3, 0x1212 >> 4 * product & 3};
-#pragma unroll 1
-      for (int group = 0; group < p.groups; ++group, pixel_at.advance()) {
-        Mbarrier& loaded = shared.loaded[pixel_at.stage];
-        shared.used[pixel_at.stage].wait(pixel_at.phase ^ 1);
-        loaded.arrive_expect_tx(2 * kBoxSites * kRowBytes);
-        for (int i = 0; i < 2; ++i) {
-          tma_load_im2col(
-              shared_address(&shared.pixels[pixel_at.stage][i]), p.x,
-              {group * kGroupChannels, int(site.x) - 1, int(site.y) - 1, int(site.image)}, 0,
-              input_rows[i], loaded);
-        }
-        if (k == 0) grid_dependency_wait();  // For combine_filters.
-#pragma unroll 1
-        for (int tap = 0; tap < kTaps; ++tap, k += kGroupChannels, filter_at.advance()) {
-          Mbarrier& full = shared.filter_stages.acquire(filter_at, kTileN * kRowBytes);
-          tma_load_multicast(
-              shared_address(shared.filters[filter_at.stage]) + half * kTileN / 2 * kRowBytes,
-              p.filters, {k, filter}, full, 0b11);
-        }
-      }
+    for (int step = 0; step < kProducts * p.groups * kTaps; ++step, at.advance()) {
+      Mbarrier& full = shared.filter_stages.acquire(at, kTileN * kRowBytes);
+      tma_load_multicast(shared_address(shared.filters[at.stage]) + half * kTileN / 2 * kRowBytes,
+                         p.filters, {step * kGroupChannels, filter}, full, 0b11);
+      if (step % kTaps == 0) pixels.load_next(p, shared);
     }
   }
-  shared.filter_stages.drain(filter_at);
+  shared.filter_stages.drain(at);
 }
 
 // Both rows have the same swizzle, so this works piece by piece and ignores it.
@@ -135,11 +151,12 @@ template <int kTileN>
 __device__ void combine_pixels(const Problem& p, Shared<kTileN>& shared) {
   constexpr int kPieces = kBoxSites * kRowBytes / 16, kStride = 32 * kCombinerWarps;
   Ring<Shared<kTileN>::kPixelStages> at;
+  Ring<Shared<kTileN>::kPixelStages - 1> other;
   for (uint32_t tile = blockIdx.x / kCluster; tile < p.tiles; tile += gridDim.x / kCluster) {
-    for (uint32_t count = 0; count < kProducts * p.groups; ++count, at.advance()) {
+    for (uint32_t count = 0; count < kProducts * p.groups; ++count, at.advance(), other.advance()) {
       const uint32_t sign = count < p.groups ? kOnes : kMinusOnes;
-      uint4* __restrict__ first = shared.pixels[at.stage][0].pieces + (threadIdx.x - 32);
-      const uint4* __restrict__ second = shared.pixels[at.stage][1].pieces + (threadIdx.x - 32);
+      uint4* __restrict__ first = shared.pixels[at.stage].pieces + (threadIdx.x - 32);
+      const uint4* __restrict__ second = shared.others[other.stage].pieces + (threadIdx.x - 32);
       shared.loaded[at.stage].wait(at.phase);
 #pragma unroll
       for (int i = 0; i < kPieces; i += kStride) {
@@ -203,9 +220,12 @@ struct Held {
     }
   }
 
+  __device__ uint4 bias(const Problem& p, int j) const {
+    return __ldg(reinterpret_cast<const uint4*>(p.bias + channel) + 4 * j);
+  }
+
   // 32 channels of both sites. `j` is a constant after unrolling.
-  __device__ void store(const Problem& p, int j) const {
-    const uint4 bias = __ldg(reinterpret_cast<const uint4*>(p.bias + channel) + 4 * j);
+  __device__ void store(const Problem& p, int j, uint4 bias) const {
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
       const uint32_t* from = &pairs[8 * j + h];
@@ -220,7 +240,6 @@ struct Held {
 template <int kTileN>
 __device__ void multiply(const Problem& p, Shared<kTileN>& shared) {
   constexpr int kPairs = Held<kTileN>::kPairs, kStores = Held<kTileN>::kStores;
-  constexpr int kStoreSteps = 2 * kTaps;  // A product has at least two groups.
   constexpr uint32_t kNoTile = ~0u;
   const uint64_t pixels =
       descriptor_k_major(shared_address(shared.pixels) + (warpgroup_index() - 1) * 64 * kRowBytes);
@@ -245,11 +264,12 @@ __device__ void multiply(const Problem& p, Shared<kTileN>& shared) {
 #pragma unroll
       for (int tap = 0; tap < kTaps; ++tap, filter_at.advance()) {
         // The swizzle follows address bits, so a descriptor may start on any row.
-        const uint64_t a = pixels +
-                           (pixel_at.stage * sizeof(shared.pixels[0]) + tap * kRowBytes) / 16 +
-                           (kBaseOffset ? uint64_t(tap) << 49 : 0);
+        const uint64_t a =
+            pixels + (pixel_at.stage * sizeof(shared.pixels[0]) + tap * kRowBytes) / 16;
         const uint64_t b = filters + filter_at.stage * sizeof(shared.filters[0]) / 16;
         const bool first = group == 0 && tap == 0;
+        const uint32_t due = group * kTaps + tap - 1;  // The store that rides on this step.
+        const uint4 bias = storing && due < kStores ? held.bias(p, due) : uint4{};
         shared.filter_stages.wait_full(filter_at);
         wgmma_fence();
 #pragma unroll
@@ -262,11 +282,14 @@ __device__ void multiply(const Problem& p, Shared<kTileN>& shared) {
         last_pixels = pixel_at.stage;
         if (storing && first) held.aim(p, held_tile, product == kSum);
 #pragma unroll
-        for (int j = 0; j < kStores; ++j) {
-          const int step = (j + 1) * kStoreSteps / (kStores + 1);
-          if (storing && step % kTaps == tap && step / kTaps == group) held.store(p, j);
+        for (int j = (tap + kTaps - 1) % kTaps; j < kStores; j += kTaps) {
+          if (storing && due == j) held.store(p, j, bias);
         }
       }
+    }
+#pragma unroll
+    for (int j = 2 * kTaps - 1; j < kStores; ++j) {  // Two groups have too few steps for them all.
+      if (storing && p.groups == 2) held.store(p, j, held.bias(p, j));
     }
     wgmma_wait<0>();
     fence_registers(d);
@@ -293,7 +316,7 @@ __device__ void multiply(const Problem& p, Shared<kTileN>& shared) {
   }
   held.aim(p, previous, 1);
 #pragma unroll
-  for (int j = 0; j < kStores; ++j) held.store(p, j);
+  for (int j = 0; j < kStores; ++j) held.store(p, j, held.bias(p, j));
 }
 
 template <int kTileN>
@@ -365,7 +388,8 @@ int launch_convolution(const hawkeye_call* call) {
                     .shared_bytes = sizeof(Shared<kTileN>),
                     .cluster = kCluster,
                     .overlap_previous = true};
-  shape.grid = persistent_grid(convolve<kTileN>, shape, p.tiles);
+  shape.grid = kCluster *
+               fewest_workers(p.tiles, max(1, resident_blocks(convolve<kTileN>, shape) / kCluster));
   const int error = launch(combine_filters, {.grid = p.out_channels, .block = 384}, call,
                            data<uint32_t>(w), static_cast<uint32_t*>(call->workspace), p.groups);
   return error ? error : launch(convolve<kTileN>, shape, call, p);

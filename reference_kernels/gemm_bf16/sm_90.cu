@@ -7,23 +7,18 @@ using namespace hawkeye;
 
 namespace {
 
-constexpr int kBand = 8;  // tune: 4, 8, 16
-constexpr bool kDefer = true;
-constexpr bool kReverse = true;
-constexpr int kStagger = 0;
-constexpr bool kStreamOut = true;
-constexpr bool kBalance = true;
-constexpr int kGap = 0;
+constexpr int kBand = 8;       // tune: 4, 8, 16
+constexpr bool kSplit = true;  // tune: false, true
+constexpr bool kEarly = false;
 
-struct Product : Gemm<GemmTuning{.band = kBand,
-                                 .defer = kDefer,
-                                 .reverse = kReverse,
-                                 .stagger = kStagger,
-                                 .stream_out = kStreamOut,
-                                 .balance = kBalance,
-                                 .store_gap = kGap}> {};
+struct Product : Gemm<GemmTuning{.band = kBand, .split = kSplit, .early = kEarly}> {};
 
 }  // namespace
+
+extern "C" size_t hawkeye_workspace(const hawkeye_call* call) {
+  if (!has_arity(call, 2, 1)) return 0;
+  return gemm_workspace<Product>(call->in[0].shape[0], call->in[1].shape[0], call->in[0].shape[1]);
+}
 
 extern "C" int hawkeye_run(const hawkeye_call* call) {
   if (!has_arity(call, 2, 1)) return HAWKEYE_UNSUPPORTED;
@@ -34,5 +29,5 @@ extern "C" int hawkeye_run(const hawkeye_call* call) {
       !has_shape(out, HAWKEYE_BF16, {m, n}) || !op.describe(a.data, w.data, out.data, m, n, k)) {
     return HAWKEYE_UNSUPPORTED;
   }
-  return launch_gemm(op, call);
+  return launch_gemm(op, call, call->workspace);
 }

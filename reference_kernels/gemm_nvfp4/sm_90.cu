@@ -1,17 +1,18 @@
 // NVFP4 matrix product. Hopper has no FP4 unit, and a code times an e4m3 scale has six significant
 // bits: too many for FP8, exact in BF16. One pass decodes both operands into the workspace, and the
 // BF16 mainloop (blocks/gemm_sm90.h) multiplies them, with alpha in its epilogue.
-// signature: uint8[M,P], float8_e4m3fn[M,S], uint8[N,P], float8_e4m3fn[N,S], float32[1] ->
-// bfloat16[M,N]
+// clang-format off
+// signature: uint8[M,P], float8_e4m3fn[M,S], uint8[N,P], float8_e4m3fn[N,S], float32[1] -> bfloat16[M,N]
+// clang-format on
 #include <hawkeye/blocks/fp4.h>
 #include <hawkeye/blocks/gemm_sm90.h>
-#include <hawkeye/cuda/prefetch.h>
 
 using namespace hawkeye;
 
 namespace {
 
-constexpr int kBand = 8;  // tune: 4, 8, 16
+constexpr int kBand = 8;       // tune: 4, 8, 16
+constexpr bool kSplit = true;  // tune: false, true
 
 struct Nvfp4 {
   static constexpr int kBlock = 16;
@@ -33,14 +34,14 @@ __global__ void __launch_bounds__(kDecodeThreads)
   decode_span<Nvfp4>(in, blockIdx.x % 2, (gridDim.x - 1 - blockIdx.x) / 2, copy);
 }
 
-struct Product : Gemm<GemmTuning{.band = kBand}> {
+struct Product : Gemm<GemmTuning{.band = kBand, .split = kSplit}> {
   const float* alpha;
 
-  __device__ void prefetch(int /*row*/, int /*column*/) const { prefetch_l1(alpha); }
+  __device__ float fetch(int /*row*/, int /*column*/) const { return __ldg(alpha); }
 
-  __device__ uint32_t finish(const uint32_t* pair, int /*row*/, int /*column*/) const {
+  __device__ uint32_t finish(const uint32_t* pair, float scale) const {
     const float2 product = unpack_bf16(*pair);
-    return pack_bf16(product.x * __ldg(alpha), product.y * __ldg(alpha));
+    return pack_bf16(product.x * scale, product.y * scale);
   }
 };
 
@@ -49,11 +50,18 @@ bool read_call(const hawkeye_call* call, Fp4Operands& in) {
          has_shape(call->in[4], HAWKEYE_F32, {1}) && Product::serves(in.rows[0], in.rows[1], in.k);
 }
 
+// Room for split tiles, unless that takes the workspace past twice the op's inputs and outputs.
+size_t piece_bytes(const Fp4Operands& in) {
+  const size_t bytes = gemm_workspace<Product>(in.rows[0], in.rows[1], in.k);
+  const size_t op_bytes = in.values() / 2 + 2 * in.rows[0] * in.rows[1];
+  return 2 * in.values() + bytes <= 2 * op_bytes ? bytes : 0;
+}
+
 }  // namespace
 
 extern "C" size_t hawkeye_workspace(const hawkeye_call* call) {
   Fp4Operands in;
-  return read_call(call, in) ? 2 * in.values() : 0;
+  return read_call(call, in) ? 2 * in.values() + piece_bytes(in) : 0;
 }
 
 extern "C" int hawkeye_run(const hawkeye_call* call) {
@@ -69,5 +77,6 @@ extern "C" int hawkeye_run(const hawkeye_call* call) {
   const unsigned spans = ceil_div((m > n ? m : n) * in.k, kDecodeSpan);
   const int error = launch(decode, {.grid = 2 * spans, .block = kDecodeThreads}, call, in,
                            reinterpret_cast<uint4*>(copy));
-  return error ? error : launch_gemm(op, call, /*overlap_previous=*/true);
+  void* pieces = piece_bytes(in) ? copy + in.values() : nullptr;
+  return error ? error : launch_gemm(op, call, pieces, /*overlap_previous=*/true);
 }

@@ -9,38 +9,31 @@ using namespace hawkeye;
 
 namespace {
 
-constexpr int kBand = 8;  // tune: 4, 8, 16
-constexpr bool kDefer = true;
-constexpr bool kReverse = true;
-constexpr int kStagger = 0;
-constexpr bool kStreamOut = true;
-constexpr bool kBalance = true;
-constexpr int kGap = 0;
+constexpr int kBand = 8;       // tune: 4, 8, 16
+constexpr bool kSplit = true;  // tune: false, true
 
 __device__ float silu(float x) { return x * reciprocal_approx(1 + exp2_approx(-kLog2E * x)); }
 
-struct SwiGlu : Gemm<GemmTuning{.band = kBand,
-                                .defer = kDefer,
-                                .reverse = kReverse,
-                                .stagger = kStagger,
-                                .stream_out = kStreamOut,
-                                .balance = kBalance,
-                                .store_gap = kGap}> {
-  static constexpr int kOutColumns = kTileN / 2;
+struct SwiGlu : Gemm<GemmTuning{.band = kBand, .split = kSplit}> {
+  static constexpr int kOutColumns = kGemmTileN / 2;
 
   CUtensorMap up;  // The base's w is the gate.
 
-  __device__ void load_w(uint32_t to, int column, int half, int step, Mbarrier& full) const {
-    tma_load_multicast(to, half ? up : w, {step * kStepK, column}, full, 0b11);
-  }
+  __device__ Rows w_rows(int column, int half) const { return {half ? up : w, column}; }
 
-  __device__ uint32_t finish(const uint32_t* pair, int /*row*/, int /*column*/) const {
-    const float2 gate = unpack_bf16(pair[0]), value = unpack_bf16(pair[kTileN / 8]);
+  __device__ uint32_t finish(const uint32_t* pair, int /*fetched*/) const {
+    const float2 gate = unpack_bf16(pair[0]), value = unpack_bf16(pair[kGemmTileN / 8]);
     return pack_bf16(silu(gate.x) * value.x, silu(gate.y) * value.y);
   }
 };
 
 }  // namespace
+
+extern "C" size_t hawkeye_workspace(const hawkeye_call* call) {
+  if (!has_arity(call, 3, 1)) return 0;
+  const int64_t n = call->in[1].shape[0], k = call->in[1].shape[1];
+  return gemm_workspace<SwiGlu>(row_count(call->in[0], HAWKEYE_BF16, k), n, k);
+}
 
 extern "C" int hawkeye_run(const hawkeye_call* call) {
   if (!has_arity(call, 3, 1)) return HAWKEYE_UNSUPPORTED;
@@ -51,8 +44,8 @@ extern "C" int hawkeye_run(const hawkeye_call* call) {
   SwiGlu op;
   if (!has_shape(gate, HAWKEYE_BF16, {n, k}) || !has_shape(up, HAWKEYE_BF16, {n, k}) ||
       row_count(out, HAWKEYE_BF16, n) != m || !op.describe(x.data, gate.data, out.data, m, n, k) ||
-      !op.encode_operand(op.up, up.data, n, k, SwiGlu::kOutColumns)) {
+      !op.encode_operand(op.up, up.data, n, k)) {
     return HAWKEYE_UNSUPPORTED;
   }
-  return launch_gemm(op, call);
+  return launch_gemm(op, call, call->workspace);
 }

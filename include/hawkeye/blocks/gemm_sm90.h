@@ -1,322 +1,221 @@
 // The Hopper matrix product behind the reference kernels: out[M, N] = A[M, K] W[N, K]^T in BF16.
 //
 // A persistent block has one producer thread, which fills a ring of stages by TMA, and two consumer
-// warpgroups, which each own 64 rows of a 128-row tile. Two blocks form a cluster on vertically
-// adjacent tiles; each loads half of the W tile and multicasts it to both.
+// warpgroups, which each own 64 rows of a 128x256 tile. Two blocks form a cluster on vertically
+// adjacent tiles; each loads half of the W tile and multicasts it to both. The epilogue overlaps
+// the next tile (gemm_epilogue_sm90.h), and idle clusters help with the last round
+// (split_schedule.h).
 //
-// The epilogue is off the critical path: a finished accumulator is packed into spare registers, and
-// is stored 64 columns at a time while the tensor cores work on the next tile.
-//
-// An op derives from Gemm, hides the hooks that it needs to change, and calls launch_gemm.
+// An op derives from Gemm (gemm_op_sm90.h), hides the hooks that it changes, and calls launch_gemm.
 #ifndef HAWKEYE_BLOCKS_GEMM_SM90_H
 #define HAWKEYE_BLOCKS_GEMM_SM90_H
 
+#include <hawkeye/blocks/gemm_epilogue_sm90.h>
 #include <hawkeye/blocks/multicast_stages.h>
-#include <hawkeye/blocks/shapes.h>
 #include <hawkeye/blocks/tile_order.h>
-#include <hawkeye/cuda/bf16.h>
-#include <hawkeye/sm90/stmatrix.h>
-#include <hawkeye/sm90/tma.h>
-#include <hawkeye/sm90/warpgroup.h>
 #include <hawkeye/sm90/wgmma.h>
 
 namespace hawkeye {
+namespace gemm {
 
-constexpr int kGemmTileM = 128;
-constexpr int kGemmCluster = 2;
-constexpr int kGemmThreads = 3 * kWarpgroupThreads;
-constexpr int kGemmConsumerWarps = 8;
-constexpr int kGemmStepBytes = 128;  ///< Of K in one stage: one swizzled row.
-constexpr int kGemmChunk = 64;       ///< Columns in one store.
+constexpr int kThreads = 3 * kWarpgroupThreads, kConsumerWarps = 8, kStages = 4;
 
-struct GemmTuning {
-  int element_bytes = 2;  ///< 2 for BF16 operands, 1 for e4m3.
-  int tile_n = 256;
-  int band = 8;  ///< See banded_tile; a row of tiles is a cluster's 256 rows.
-  /// Steps after which the sum moves out of the tensor cores' accumulator; 0 for never.
-  int segment_steps = 0;
-  bool defer = true;
-  bool reverse = true;
-  int stagger = 0;
-  bool stream_out = true;
-  bool balance = true;
-  int store_gap = 0;
+struct Stage {
+  uint8_t a[kGemmTileM * kGemmStepBytes];
+  uint8_t w[kGemmTileN * kGemmStepBytes];
 };
 
-/// The plain product, and the hooks of other ops.
-template <GemmTuning kTuning>
-struct Gemm {
-  static constexpr GemmTuning kConfig = kTuning;
-  static constexpr int kTileN = kTuning.tile_n;
-  static constexpr int kOutColumns = kTileN;  ///< Per tile.
-  static constexpr int kStepK = kGemmStepBytes / kTuning.element_bytes;
-
-  CUtensorMap a, w, out;
-  int rows, columns, steps;
-
-  /// Whether these sizes are served. TMA clips ragged tiles.
-  static bool serves(int64_t m, int64_t n, int64_t k) {
-    constexpr int64_t kLimit = int64_t{1} << 30;
-    return m > 0 && n > 0 && k > 0 && n % 128 == 0 && k % 128 == 0 && m < kLimit && n < kLimit &&
-           k < kLimit;
-  }
-
-  static bool encode_operand(CUtensorMap& map, const void* data, int64_t height, int64_t k,
-                             int box_rows) {
-    return encode_tensor_map<2>(map,
-                                {data, kTuning.element_bytes, {k, height}, {kStepK, box_rows}});
-  }
-
-  /// Sets everything but the map of A.
-  bool describe_w_and_out(const void* w_data, void* out_data, int64_t m, int64_t n, int64_t k) {
-    rows = static_cast<int>(m);
-    columns = static_cast<int>(n);
-    // The stores of one tile ride on the first steps of the next. Steps past K load zeros.
-    steps = max(static_cast<int>(k / kStepK), kTileN / kGemmChunk);
-    return serves(m, n, k) && encode_operand(w, w_data, n, k, kTileN / 2) &&
-           encode_tensor_map<2>(out, {out_data, 2, {n, m}, {kGemmChunk, 16}});
-  }
-
-  bool describe(const void* a_data, const void* w_data, void* out_data, int64_t m, int64_t n,
-                int64_t k) {
-    return describe_w_and_out(w_data, out_data, m, n, k) &&
-           encode_operand(a, a_data, m, k, kGemmTileM);
-  }
-
-  /// Hook: loads 128 rows of A.
-  __device__ void load_a(uint32_t to, int row, int step, Mbarrier& full) const {
-    tma_load(to, a, {step * kStepK, row}, full);
-  }
-
-  /// Hook: loads half of the W rows of the tile at output `column`, for both blocks.
-  __device__ void load_w(uint32_t to, int column, int half, int step, Mbarrier& full) const {
-    tma_load_multicast(to, w, {step * kStepK, column + half * kTileN / 2}, full, 0b11);
-  }
-
-  /// Hook: called by each consumer thread a whole tile before `finish` reads around here.
-  __device__ void prefetch(int /*row*/, int /*column*/) const {}
-
-  /// Hook: the output pair at (row, column), from the product rounded to BF16. `pair[kTileN / 8]`
-  /// is the product half a tile to the right. The row may be out of bounds; the column is not.
-  __device__ uint32_t finish(const uint32_t* pair, int /*row*/, int /*column*/) const {
-    return *pair;
-  }
-};
-
-template <int kTileN>
-struct GemmShared {
-  struct Stage {
-    uint8_t a[kGemmTileM * kGemmStepBytes];
-    uint8_t w[kTileN * kGemmStepBytes];
-  };
-  static constexpr int kStages = 192 * 1024 / sizeof(Stage);
-
+struct Shared {
   Stage stages[kStages];
-  uint8_t out[kGemmConsumerWarps][2][16 * kGemmChunk * 2];  ///< Each warp alternates between two.
-  MulticastStages<kStages, kGemmCluster, kGemmConsumerWarps> ring;
+  uint8_t out[kConsumerWarps][2 * kGemmStoreBytes];
+  MulticastStages<kStages, kGemmCluster, kConsumerWarps> ring;
+  Mbarrier pieces_saved;    ///< In a helper, from the consumer warps to the messenger; used once.
+  Mbarrier piece_received;  ///< In an owner, from the messenger to the consumers; used once.
 };
 
-namespace detail {
+__device__ inline int cluster_index() { return blockIdx.x / kGemmCluster; }
+__device__ inline int rank() { return blockIdx.x % kGemmCluster; }
 
-/// The output tiles of this block, in order.
+/// Where this block's part of a cluster's tile starts in the output.
 template <typename Op>
-class BlockTiles {
- public:
-  __device__ explicit BlockTiles(const Op& op)
-      : rows_(ceil_div(op.rows, kGemmCluster * kGemmTileM)),
-        columns_(ceil_div(op.columns, Op::kOutColumns)) {}
+__device__ inline TilePosition corner(const Op& op, int tile) {
+  const auto [row, column] = banded_tile<Op::kConfig.band>(
+      tile, ceil_div(op.rows, kGemmCluster * kGemmTileM), ceil_div(op.columns, Op::kOutColumns));
+  return {(row * kGemmCluster + rank()) * kGemmTileM, column * Op::kOutColumns};
+}
 
-  __device__ bool done() const { return index_ >= rows_ * columns_; }
-  __device__ void advance() { index_ += gridDim.x / kGemmCluster; }
+template <typename Op>
+__device__ inline GemmPiece& piece(const Op& op, int split_index) {
+  return op.pieces[split_index * kGemmCluster + rank()];
+}
 
-  /// In elements.
-  __device__ TilePosition corner() const {
-    const TilePosition tile = banded_tile<Op::kConfig.band>(index_, rows_, columns_);
-    const int rank = blockIdx.x % kGemmCluster;
-    return {(tile.row * kGemmCluster + rank) * kGemmTileM, tile.column * Op::kOutColumns};
-  }
-
- private:
-  uint32_t rows_, columns_, index_ = blockIdx.x / kGemmCluster;
-};
-
-template <typename Op, typename Shared>
-__device__ inline void gemm_produce(const Op& op, Shared& shared) {
-  const int half = blockIdx.x % kGemmCluster;
-  Ring<Shared::kStages> at;
-  bool backwards = false;  // Every other tile, so that it starts on what the last one left in L2.
-  for (BlockTiles tiles(op); !tiles.done(); tiles.advance()) {
-    const auto [row, column] = tiles.corner();
+template <typename Op>
+__device__ inline void produce(const Op& op, Shared& shared) {
+  Ring<kStages> at;
+  for (int position = 0;; ++position) {
+    const WorkItem item = op.schedule.item(cluster_index(), position);
+    if (item.kind == WorkItem::kDone) break;
+    const auto [row, column] = corner(op, item.tile);
+    const auto w = op.w_rows(column, rank());
+    // Every other round runs backwards along K, to start on what the last one left in L2.
+    const bool backwards = item.tile / op.schedule.workers % 2;
 #pragma unroll 1
-    for (int count = 0; count < op.steps; ++count, at.advance()) {
-      const int step = backwards ? op.steps - 1 - count : count;
-      auto& stage = shared.stages[at.stage];
-      Mbarrier& full = shared.ring.acquire(at, sizeof(stage));
-      op.load_w(shared_address(stage.w) + half * sizeof(stage.w) / 2, column, half, step, full);
-      op.load_a(shared_address(stage.a), row, step, full);
+    for (int step = item.first_step; step < item.first_step + item.steps; ++step, at.advance()) {
+      const int k = (backwards ? op.steps - 1 - step : step) * Op::kStepK;
+      Stage& stage = shared.stages[at.stage];
+      Mbarrier& full = shared.ring.acquire(at, sizeof(Stage));
+      tma_load_multicast(shared_address(stage.w) + rank() * sizeof(stage.w) / 2, w.map,
+                         {k, w.first}, full, 0b11);
+      tma_load(shared_address(stage.a), op.a, {k, row}, full);
     }
-    backwards ^= Op::kConfig.reverse;
   }
   shared.ring.drain(at);
 }
 
-/// One warp's 16 finished rows, on their way out.
+/// A spare warp does the waiting between helpers and owners.
 template <typename Op>
-class PendingRows {
+__device__ inline void pass_pieces(const Op& op, Shared& shared) {
+  const int helpers = op.schedule.helpers, split_tiles = op.schedule.split_tiles();
+  if (cluster_index() < helpers) {
+    for (int i = cluster_index() + lane_index() * helpers; i < split_tiles; i += 32 * helpers) {
+      shared.pieces_saved.wait(0);
+      piece(op, i).handoff.send();
+    }
+  } else if (split_tiles > 0 && lane_index() == 0) {
+    piece(op, cluster_index() - helpers).handoff.receive();
+    shared.piece_received.arrive();
+  }
+}
+
+/// A warpgroup's accumulator, and its place in the ring.
+template <typename Op>
+class Accumulator {
  public:
-  static constexpr int kPairs = Op::kTileN / 4;
+  float d[kGemmTileN / 2];
 
-  __device__ PendingRows(const Op& op, uint32_t staging) : op_(op), staging_(staging) {}
+  __device__ Accumulator(Shared& shared, int first_row)
+      : shared_(shared),
+        a_(descriptor_k_major(shared_address(shared.stages[0].a) + first_row * kGemmStepBytes)),
+        w_(descriptor_k_major(shared_address(shared.stages[0].w))) {}
 
-  __device__ void set(const float (&d)[2 * kPairs]) {
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) pairs_[i] = pack_bf16(d[2 * i], d[2 * i + 1]);
-  }
-
-  __device__ void add(const float (&d)[2 * kPairs]) {
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      const float2 sum = unpack_bf16(pairs_[i]);
-      pairs_[i] = pack_bf16(sum.x + d[2 * i], sum.y + d[2 * i + 1]);
-    }
-  }
-
-  __device__ void send_to(int row, int column) {
-    row_ = row;
-    column_ = column;
-  }
-
-  /// `chunk` is a constant after unrolling, since registers cannot be indexed at run time.
-  __device__ void store(int chunk) {
-    const int column = column_ + chunk * kGemmChunk;
-    if (chunk >= Op::kOutColumns / kGemmChunk || column >= op_.columns) return;
-    const int lane = lane_index();
-    const uint32_t box = staging_ + chunk % 2 * (16 * kGemmChunk * 2);
-    if (elect_one()) tma_store_wait_read<1>();
-    __syncwarp();
-#pragma unroll
-    for (int j = 0; j < kGemmChunk / 16; ++j) {
-      uint32_t result[4];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        result[i] = op_.finish(&pairs_[16 * chunk + 4 * j + i], row_ + lane / 4 + 8 * (i % 2),
-                               column + 16 * j + 8 * (i / 2) + 2 * (lane % 4));
-      }
-      stmatrix_x4(box + swizzled_offset(lane % 16, 32 * j + 16 * (lane / 16)), result);
-    }
-    fence_proxy_async();
-    __syncwarp();
-    if (elect_one()) {
-      tma_store(op_.out, {column, row_}, box,
-                Op::kConfig.stream_out ? Evict::kFirst : Evict::kNormal);
-      tma_store_commit();
-    }
-  }
-
-  __device__ void store_all() {
-#pragma unroll
-    for (int chunk = 0; chunk < Op::kOutColumns / kGemmChunk; ++chunk) store(chunk);
-  }
-
- private:
-  const Op& op_;
-  uint32_t staging_;
-  uint32_t pairs_[kPairs];
-  int row_ = 0, column_ = op_.columns;  ///< Nothing is pending at first.
-};
-
-template <typename Op, typename Shared>
-__device__ inline void gemm_consume(const Op& op, Shared& shared) {
-  constexpr int kSegment = Op::kConfig.segment_steps;
-  constexpr int kChunks = Op::kTileN / kGemmChunk;
-  const int warp = warp_index() - 4;
-  const uint64_t a =
-      descriptor_k_major(shared_address(shared.stages[0].a) + warp / 4 * 64 * kGemmStepBytes);
-  const uint64_t w = descriptor_k_major(shared_address(shared.stages[0].w));
-  PendingRows<Op> pending(op, shared_address(shared.out[warp]));
-  Ring<Shared::kStages> at;
-  float d[Op::kTileN / 2];
-  uint32_t previous_stage = 0;
-  const int gap = Op::kConfig.store_gap
-                      ? min(Op::kConfig.store_gap,
-                            (kSegment ? min(kSegment, op.steps) : op.steps) / kChunks - 1)
-                      : 0;
-  bool lead = Op::kConfig.stagger;
-  if (Op::kConfig.stagger && warp >= 4) {
-    named_barrier_sync(1, 256);
-    lead = false;
-  }
-
-  // Starts one step, and frees the stage of the one before.
-  const auto multiply = [&](bool first) {
-    const uint32_t offset = at.stage * (sizeof(typename Shared::Stage) / 16);
-    shared.ring.wait_full(at);
+  /// Starts one step, and frees the stage of the one before. The first step overwrites `d`.
+  __device__ void step(bool first) {
+    const uint32_t offset = at_.stage * (sizeof(Stage) / 16);
+    shared_.ring.wait_full(at_);
     wgmma_fence();
 #pragma unroll
     for (int k = 0; k < kGemmStepBytes / 16; k += 2) {
       if constexpr (Op::kConfig.element_bytes == 1) {
-        wgmma_e4m3(d, a + offset + k, w + offset + k, !first || k > 0);
+        wgmma_e4m3(d, a_ + offset + k, w_ + offset + k, !first || k > 0);
       } else {
-        wgmma_bf16(d, a + offset + k, w + offset + k, !first || k > 0);
+        wgmma_bf16(d, a_ + offset + k, w_ + offset + k, !first || k > 0);
       }
     }
     wgmma_commit();
     if (!first) {
       wgmma_wait<1>();
-      shared.ring.release(previous_stage);
+      shared_.ring.release(previous_stage_);
     }
-    previous_stage = at.stage;
-    at.advance();
-  };
-  const auto complete = [&](int steps) {
+    previous_stage_ = at_.stage;
+    at_.advance();
+  }
+
+  __device__ void more_steps(int count) {
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step) multiply(false);
+    for (int i = 0; i < count; ++i) step(false);
+  }
+
+  __device__ void complete() {
     wgmma_wait<0>();
     fence_registers(d);
-    shared.ring.release(previous_stage);
-  };
-
-  for (BlockTiles tiles(op); !tiles.done(); tiles.advance()) {
-#pragma unroll
-    for (int step = 0; step < kChunks; ++step) {
-      multiply(step == 0);
-      if (step + 1 == Op::kConfig.stagger && lead) named_barrier_arrive(1, 256);
-      if (Op::kConfig.defer) pending.store(step);
-#pragma unroll 1
-      for (int i = 0; i < gap; ++i) multiply(false);
-    }
-    lead = false;
-    const auto [row, column] = tiles.corner();
-    pending.send_to(row + 16 * warp, column);
-    op.prefetch(row + 16 * warp, column);
-    complete((kSegment ? min(kSegment, op.steps) : op.steps) - kChunks * (1 + gap));
-    pending.set(d);
-    if constexpr (kSegment > 0) {
-      for (int done = kSegment; done < op.steps; done += kSegment) {
-        multiply(true);
-        complete(min(kSegment, op.steps - done) - 1);
-        pending.add(d);
-      }
-    }
-    if (!Op::kConfig.defer) pending.store_all();
+    shared_.ring.release(previous_stage_);
   }
-  if (Op::kConfig.defer) pending.store_all();
-  if (elect_one()) tma_store_wait_read();
-}
 
-}  // namespace detail
+ private:
+  Shared& shared_;
+  uint64_t a_, w_;
+  Ring<kStages> at_;
+  uint32_t previous_stage_ = 0;
+};
+
+template <typename Op>
+__device__ inline void consume(const Op& op, Shared& shared) {
+  constexpr int kSegment = Op::kConfig.segment_steps, kSlices = Op::kOutColumns / 16;
+  constexpr int kPieceLeadSteps = 3;  // Enough to hide reading a piece.
+  constexpr int kSaveSlices = 8;
+  const int warp = warp_index() - 4;
+  Accumulator<Op> sum(shared, warp / 4 * 64);
+  PendingRows<Op> pending(op, warp, shared_address(shared.out[warp]));
+
+  int unsaved = -1;  // Which piece is pending, if one is.
+  WorkItem item = op.schedule.item(cluster_index(), 0);
+  for (int position = 1; item.kind != WorkItem::kDone; ++position) {
+    int left = (kSegment ? min(kSegment, item.steps) : item.steps) - 1;
+    sum.step(true);
+    if (!pending.empty()) {
+#pragma unroll
+      for (int slice = 0; slice < kSlices; ++slice, --left) {
+        const auto fetched = pending.fetch(slice);
+        if (left > 0) sum.step(false);
+        pending.store(slice, fetched);
+      }
+    } else if (unsaved >= 0) {
+#pragma unroll
+      for (int slice = 0; slice < kGemmSlices; slice += kSaveSlices, --left) {
+        if (left > 0) sum.step(false);
+        pending.save(piece(op, unsaved), slice, kSaveSlices);
+      }
+      if (item.kind != WorkItem::kPiece) shared.pieces_saved.arrive();
+    }
+    const WorkItem next = op.schedule.item(cluster_index(), position);
+    const auto [row, column] = corner(op, item.tile);
+    pending.aim(row, item.kind == WorkItem::kPiece ? op.columns : column);
+
+    if (item.kind == WorkItem::kRest) {
+      sum.more_steps(left - kPieceLeadSteps);
+      shared.piece_received.wait(0);
+      pending.load(piece(op, op.schedule.split_index(item.tile)));
+      sum.more_steps(min(left, kPieceLeadSteps));
+      sum.complete();
+      pending.add(sum.d);
+    } else {
+      sum.more_steps(left);
+      sum.complete();
+      pending.set(sum.d);
+    }
+    for (int done = kSegment; kSegment > 0 && done < item.steps; done += kSegment) {
+      sum.step(true);
+      sum.more_steps(min(kSegment, item.steps - done) - 1);
+      sum.complete();
+      pending.add(sum.d);
+    }
+    unsaved = item.kind == WorkItem::kPiece ? op.schedule.split_index(item.tile) : -1;
+    item = next;
+  }
+  if (unsaved >= 0) {
+    pending.save(piece(op, unsaved), 0, kGemmSlices);
+    shared.pieces_saved.arrive();
+  }
+  pending.store_all();
+}
 
 /// For every thread. Returns once the barriers are ready and the previous kernel has ended.
 template <typename Op>
-__device__ inline auto& gemm_set_up(const Op& op) {
-  using Shared = GemmShared<Op::kTileN>;
-  auto& shared = dynamic_shared<Shared>();
+__device__ inline Shared& set_up(const Op& op) {
+  Shared& shared = dynamic_shared<Shared>();
   if (threadIdx.x == 0) {
     shared.ring.init();
+    shared.pieces_saved.init(32 * kConsumerWarps);
+    shared.piece_received.init(1);
     fence_mbarrier_init();
   } else if (threadIdx.x == 32) {
-    prefetch_tensor_map(op.w);
+    prefetch_tensor_map(op.w_rows(0, rank()).map);
     prefetch_tensor_map(op.a);
+    if (Op::kConfig.early) {
+      const auto [row, column] = corner(op, cluster_index());
+      tma_prefetch(op.w_rows(column, rank()).map, {0, op.w_rows(column, rank()).first});
+      tma_prefetch(op.a, {0, row});
+    }
     prefetch_tensor_map(op.out);
   }
   cluster_sync_relaxed();
@@ -324,41 +223,58 @@ __device__ inline auto& gemm_set_up(const Op& op) {
   return shared;
 }
 
-/// The kernel's body, for every thread.
+/// The rest of the kernel, for every thread.
 template <typename Op>
-__device__ inline void gemm_run(const Op& op, GemmShared<Op::kTileN>& shared) {
+__device__ inline void run(const Op& op, Shared& shared) {
   if (warpgroup_index() == 0) {
     setmaxnreg_decrease<40>();
-    if (warp_index() == 0 && elect_one()) detail::gemm_produce(op, shared);
+    const int warp = warp_index();
+    if (warp == 0 && elect_one()) produce(op, shared);
+    if (warp == 1) pass_pieces(op, shared);
   } else {
     setmaxnreg_increase<232>();
-    detail::gemm_consume(op, shared);
+    consume(op, shared);
   }
 }
 
 template <typename Op>
-__global__ void __launch_bounds__(kGemmThreads, 1) gemm_kernel(const __grid_constant__ Op op) {
-  gemm_run(op, gemm_set_up(op));
+__global__ void __launch_bounds__(kThreads, 1) kernel(const __grid_constant__ Op op) {
+  grid_launch_dependents();
+  Shared& shared = set_up(op);
+  if (op.wanted()) run(op, shared);
 }
 
-/// How to launch a kernel that calls gemm_run(op).
-template <typename Kernel, typename Op>
-LaunchShape gemm_launch_shape(Kernel kernel, const Op& op) {
-  LaunchShape shape{.block = kGemmThreads,
-                    .shared_bytes = sizeof(GemmShared<Op::kTileN>),
-                    .cluster = kGemmCluster};
-  const int tiles =
-      ceil_div(op.rows, kGemmCluster * kGemmTileM) * ceil_div(op.columns, Op::kOutColumns);
-  shape.grid = Op::kConfig.balance ? persistent_grid(kernel, shape, tiles) : 2 * min(tiles, 66);
-  return shape;
-}
-
-/// With `overlap_previous`, the set-up runs beside the kernel that prepares the operands.
 template <typename Op>
-int launch_gemm(const Op& op, const hawkeye_call* call, bool overlap_previous = false) {
-  LaunchShape shape = gemm_launch_shape(gemm_kernel<Op>, op);
-  shape.overlap_previous = overlap_previous;
-  return launch(gemm_kernel<Op>, shape, call, op);
+SplitSchedule plan(int64_t m, int64_t n, int64_t k, bool may_split) {
+  const LaunchShape shape{
+      .block = kThreads, .shared_bytes = sizeof(Shared), .cluster = kGemmCluster};
+  const int clusters = max(1, resident_blocks(kernel<Op>, shape) / kGemmCluster);
+  const int tiles = ceil_div(m, kGemmCluster * kGemmTileM) * ceil_div(n, Op::kOutColumns);
+  // An owner needs its piece after one segment; with no earlier round it would wait for all of it.
+  const bool in_time = tiles > clusters || Op::kConfig.segment_steps == 0;
+  return SplitSchedule::plan(tiles, k / Op::kStepK, clusters,
+                             Op::kConfig.split && may_split && in_time);
+}
+
+}  // namespace gemm
+
+/// The room that launch_gemm can use for pieces.
+template <typename Op>
+size_t gemm_workspace(int64_t m, int64_t n, int64_t k) {
+  if (!Op::serves(m, n, k)) return 0;
+  return gemm::plan<Op>(m, n, k, true).split_tiles() * kGemmCluster * sizeof(GemmPiece);
+}
+
+/// `workspace` has gemm_workspace bytes, or is null: then no tile is split. With
+/// `overlap_previous`, the set-up runs beside the kernel that prepares the operands.
+template <typename Op>
+int launch_gemm(Op op, const hawkeye_call* call, void* workspace, bool overlap_previous = false) {
+  op.schedule =
+      gemm::plan<Op>(op.rows, op.columns, int64_t{op.steps} * Op::kStepK, workspace != nullptr);
+  op.pieces = static_cast<GemmPiece*>(workspace);
+  const LaunchShape shape{kGemmCluster * op.schedule.workers, gemm::kThreads, sizeof(gemm::Shared),
+                          kGemmCluster, overlap_previous};
+  return launch(gemm::kernel<Op>, shape, call, op);
 }
 
 }  // namespace hawkeye

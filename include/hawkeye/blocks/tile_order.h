@@ -2,7 +2,7 @@
 #ifndef HAWKEYE_BLOCKS_TILE_ORDER_H
 #define HAWKEYE_BLOCKS_TILE_ORDER_H
 
-#include <hawkeye/cuda/launch.h>
+#include <hawkeye/gpu.h>
 
 namespace hawkeye {
 
@@ -21,14 +21,6 @@ __device__ inline TilePosition banded_tile(uint32_t index, uint32_t rows, uint32
   const uint32_t column = within / height;
   return {static_cast<int>(band * kBand + within - column * height),
           static_cast<int>(band % 2 ? columns - 1 - column : column)};
-}
-
-/// The grid for `tiles`, each a cluster's: the fewest clusters that finish in as few rounds as all
-/// that fit would. Rounds then cover whole blocks of tiles more often.
-template <typename Kernel>
-unsigned persistent_grid(Kernel kernel, const LaunchShape& shape, int tiles) {
-  const int clusters = max(1, resident_blocks(kernel, shape) / static_cast<int>(shape.cluster));
-  return shape.cluster * ceil_div(tiles, ceil_div(tiles, clusters));
 }
 
 }  // namespace hawkeye

@@ -19,6 +19,11 @@ inline int sm_count() {
   return count;
 }
 
+/// The fewest workers that finish `tiles` in as few rounds as all of them would.
+inline int fewest_workers(int tiles, int available) {
+  return ceil_div(tiles, ceil_div(tiles, available));
+}
+
 struct LaunchShape {
   dim3 grid;
   dim3 block;

@@ -1,0 +1,86 @@
+// What an op tells the Hopper mainloop (gemm_sm90.h): its operands, and hooks that it may hide.
+#ifndef HAWKEYE_BLOCKS_GEMM_OP_SM90_H
+#define HAWKEYE_BLOCKS_GEMM_OP_SM90_H
+
+#include <hawkeye/blocks/handoff.h>
+#include <hawkeye/blocks/shapes.h>
+#include <hawkeye/blocks/split_schedule.h>
+#include <hawkeye/sm90/tma.h>
+
+namespace hawkeye {
+
+constexpr int kGemmTileM = 128, kGemmTileN = 256;
+constexpr int kGemmCluster = 2;
+constexpr int kGemmStepBytes = 128;  ///< Of K in one stage: one swizzled row.
+constexpr int kGemmStoreColumns = 64;
+
+struct GemmTuning {
+  int element_bytes = 2;  ///< 2 for BF16 operands, 1 for e4m3.
+  int band = 8;           ///< See banded_tile; a row of tiles is a cluster's 256 rows.
+  int segment_steps = 0;  ///< After this many, the sum leaves the accumulator; 0 for never.
+  bool split = true;      ///< See SplitSchedule.
+  bool early = false;
+};
+
+/// A helper block's partial sums for one tile, in the order of its threads' registers.
+struct GemmPiece {
+  uint4 sums[kGemmTileM * kGemmTileN / 8];
+  alignas(128) Handoff handoff;
+};
+
+/// The plain product.
+template <GemmTuning kTuning>
+struct Gemm {
+  static constexpr GemmTuning kConfig = kTuning;
+  static constexpr int kOutColumns = kGemmTileN;  ///< Per tile.
+  static constexpr int kStepK = kGemmStepBytes / kTuning.element_bytes;
+
+  CUtensorMap a, w, out;
+  int rows, columns, steps;
+  SplitSchedule schedule;  ///< Of clusters. Set at launch, like `pieces`.
+  GemmPiece* pieces;
+
+  /// Whether these sizes are served. TMA clips ragged tiles.
+  static bool serves(int64_t m, int64_t n, int64_t k) {
+    constexpr int64_t kLimit = int64_t{1} << 30;
+    return m > 0 && n > 0 && k > 0 && n % 128 == 0 && k % 128 == 0 && m < kLimit && n < kLimit &&
+           k < kLimit;
+  }
+
+  static bool encode_operand(CUtensorMap& map, const void* data, int64_t height, int64_t k) {
+    return encode_tensor_map<2>(map, {data, kTuning.element_bytes, {k, height}, {kStepK, 128}});
+  }
+
+  /// False if the sizes are not served.
+  bool describe(const void* a_data, const void* w_data, void* out_data, int64_t m, int64_t n,
+                int64_t k) {
+    rows = static_cast<int>(m);
+    columns = static_cast<int>(n);
+    steps = static_cast<int>(k / kStepK);
+    return serves(m, n, k) && encode_operand(a, a_data, m, k) && encode_operand(w, w_data, n, k) &&
+           encode_tensor_map<2>(out, {out_data, 2, {n, m}, {kGemmStoreColumns, 16}});
+  }
+
+  /// Hook: false skips the product. Called once the previous kernel has ended.
+  __device__ bool wanted() const { return true; }
+
+  struct Rows {
+    const CUtensorMap& map;
+    int first;
+  };
+
+  /// Hook: half of the W rows of the tile at output `column`.
+  __device__ Rows w_rows(int column, int half) const { return {w, column + half * kGemmTileN / 2}; }
+
+  /// Hook: what `finish` needs from memory for the pair at (row, column), read a step ahead. The
+  /// position is clamped to the output.
+  __device__ int fetch(int /*row*/, int /*column*/) const { return 0; }
+
+  /// Hook: an output pair from the product rounded to BF16. `pair[kGemmTileN / 8]` is the product
+  /// half a tile to the right.
+  __device__ uint32_t finish(const uint32_t* pair, int /*fetched*/) const { return *pair; }
+};
+
+}  // namespace hawkeye
+
+#endif
