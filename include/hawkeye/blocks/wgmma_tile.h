@@ -88,15 +88,16 @@ struct TilePipeline {
 
   template <typename Wgmma = WgmmaBf16>
   __device__ void consume(Position& at, Tile& tile, int steps, Wgmma wgmma = {}) {
-    __builtin_assume(steps > 0);  // Or ptxas serializes the wgmmas, for the path that skips them.
     uint32_t previous = 0;
-    for (int step = 0; step < steps; ++step, at.advance()) {
+    int step = 0;
+    do {  // A path that skipped the loop would make ptxas serialize the wgmmas.
       full[at.stage].wait(at.phase);
       tile.start_multiply(stages[at.stage], wgmma);
       wgmma_wait<1>();
       if (step > 0 && lane_index() == 0) empty[previous].arrive();
       previous = at.stage;
-    }
+      at.advance();
+    } while (++step < steps);
     tile.finish_multiply();
     if (lane_index() == 0) empty[previous].arrive();
   }

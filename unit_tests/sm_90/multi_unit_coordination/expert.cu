@@ -1,68 +1,69 @@
-// Bottleneck: L2 bandwidth.
-// Mechanism: the blocks of a cluster need the same tile of w. Each reads a slice of it, and TMA
-// multicasts the slice to all of them.
-// Counter: bytes delivered by multicast rise from none.
+// Bottleneck: too few output tiles for the SMs.
+// Mechanism: the blocks of a cluster each sum a slice of K, and add the slices up by reading each
+// other's shared memory, with no workspace and no second launch.
+// Counter: the average SM's share of active cycles rises.
 #include <hawkeye/blocks/wgmma_tile.h>
 
 using namespace hawkeye;
 
-constexpr int kRows = 64, kColumns = 256, kStages = 5;
-constexpr int kCluster = 2;  // Blocks with consecutive rows of tiles.
-constexpr int kSlice = kColumns / kCluster;
+constexpr int kRows = 128, kColumns = 128, kStages = 5;
+constexpr int kCluster = 4;
 using Tile = WgmmaTile<kRows, kColumns>;
-constexpr int kThreads = Tile::kThreads + 32;
+using Pipeline = TilePipeline<Tile, kStages>;
 
-struct Shared {
-  Tile::Stage stages[kStages];
-  Mbarrier full[kStages];
-  Mbarrier empty[kStages];  // Counts the whole cluster's warps: a copy writes to every block.
-};
+// A block's sums, by register and thread. They take the place of the stages.
+using Slice = float[kColumns / 2][Tile::kThreads];
 
-__global__ void __launch_bounds__(kThreads)
-    matmul(Matmul p, const __grid_constant__ MatmulMaps maps) {
-  Shared& shared = dynamic_shared<Shared>();
-  if (threadIdx.x < kStages) {
-    shared.full[threadIdx.x].init(1);
-    shared.empty[threadIdx.x].init(kCluster * Tile::kThreads / 32);
-    fence_mbarrier_init();
-  }
-  cluster_sync();  // No block signals another's barriers before they exist.
-  const int row = blockIdx.x * kRows, column = blockIdx.y * kColumns;
-  Ring<kStages> at;
-  if (warp_index() < Tile::kThreads / 32) {
-    Tile tile{row, column};
-    for (int step = 0; step < p.steps(); ++step, at.advance()) {
-      shared.full[at.stage].wait(at.phase);
-      tile.start_multiply(shared.stages[at.stage]);
-      wgmma_wait<1>();
-      if (step > 0 && lane_index() < kCluster) {
-        shared.empty[(step - 1) % kStages].arrive_at(lane_index());
-      }
+// Each block adds up, and stores, its share of the pairs.
+__device__ void add_slices(const Matmul& p, int row, int column) {
+#pragma unroll
+  for (int share = 0; share < kColumns / 4; share += kCluster) {
+    const int i = share + cluster_rank();
+    float2 sum{};
+    for (int rank = 0; rank < kCluster; ++rank) {
+      const Slice& theirs =
+          *static_cast<Slice*>(__cluster_map_shared_rank(dynamic_shared<Slice>(), rank));
+      sum = {sum.x + theirs[2 * i][threadIdx.x], sum.y + theirs[2 * i + 1][threadIdx.x]};
     }
-    tile.finish_multiply();
-    tile.store(p);
+    p.store_pair(row + Tile::thread_row() + i % 2 * 8, column + Tile::thread_column() + i / 2 * 8,
+                 sum.x, sum.y);
+  }
+}
+
+__global__ void __launch_bounds__(Pipeline::kThreads)
+    matmul(Matmul p, const __grid_constant__ MatmulMaps maps) {
+  Pipeline& pipeline = dynamic_shared<Pipeline>();
+  pipeline.init();
+  const int row = blockIdx.x / kCluster * kRows, column = blockIdx.y * kColumns;
+  const int steps = p.steps() / kCluster, first = blockIdx.x % kCluster * steps;
+  const bool consumer = Pipeline::is_consumer();
+  Pipeline::Position at;
+  if (consumer) {
+    Tile tile{row, column};
+    pipeline.consume(at, tile, steps);
+    named_barrier_sync(1, Tile::kThreads);  // Both warpgroups have left the stages.
+#pragma unroll
+    for (int i = 0; i < kColumns / 2; ++i) dynamic_shared<Slice>()[i][threadIdx.x] = tile.d[i];
   } else if (elect_one()) {
-    for (int step = 0; step < p.steps(); ++step, at.advance()) {
-      Tile::Stage& stage = shared.stages[at.stage];
-      Mbarrier& full = shared.full[at.stage];
-      shared.empty[at.stage].wait(at.phase ^ 1);
-      full.arrive_expect_tx(sizeof(stage));  // The other blocks' slices count too.
-      tma_load(shared_address(stage.a), maps.a, {step * kStepBytes, row}, full);
-      const int first = cluster_rank() * kSlice;
-      tma_load_multicast(shared_address(stage.w + first * kStepBytes), maps.w,
-                         {step * kStepBytes, column + first}, full, (1 << kCluster) - 1);
+    for (int step = first; step < first + steps; ++step, at.advance()) {
+      pipeline.empty[at.stage].wait(at.phase ^ 1);
+      load_stage(pipeline.stages[at.stage], pipeline.full[at.stage], maps, row, column, step);
     }
   }
   __syncwarp();
-  cluster_sync();  // No block exits while another may still signal it.
+  cluster_sync();  // Every slice is written.
+  if (consumer) add_slices(p, row, column);
+  cluster_sync();  // No block exits while another reads its shared memory.
 }
 
 int hawkeye_run(const hawkeye_call* call) {
   const Matmul p = Matmul::of(call);
   MatmulMaps maps;
-  if (!p.divides_into(kCluster * kRows, kColumns) || !maps.encode(p, kRows, kSlice)) {
+  if (!p.divides_into(kRows, kColumns) || p.steps() % kCluster != 0 ||
+      !maps.encode(p, kRows, kColumns)) {
     return HAWKEYE_UNSUPPORTED;
   }
-  return launch(matmul, {p.grid(kRows, kColumns), kThreads, sizeof(Shared), kCluster}, call, p,
-                maps);
+  dim3 grid = p.grid(kRows, kColumns);
+  grid.x *= kCluster;
+  return launch(matmul, {grid, Pipeline::kThreads, sizeof(Pipeline), kCluster}, call, p, maps);
 }

@@ -1,52 +1,30 @@
-// Bottleneck: L2 bandwidth. Neighbouring blocks each read the same tile of w for themselves.
-// Counter: no byte reaches an SM by multicast.
+// Bottleneck: the output has few tiles, so a few SMs walk all of a long K while the rest idle.
+// Counter: the average SM is active in few cycles.
 #include <hawkeye/blocks/wgmma_tile.h>
 
 using namespace hawkeye;
 
-constexpr int kRows = 64, kColumns = 256, kStages = 5;
+constexpr int kRows = 128, kColumns = 128, kStages = 5;
 constexpr int kCluster = 1;
-constexpr int kSlice = kColumns / kCluster;
 using Tile = WgmmaTile<kRows, kColumns>;
-constexpr int kThreads = Tile::kThreads + 32;
+using Pipeline = TilePipeline<Tile, kStages>;
 
-struct Shared {
-  Tile::Stage stages[kStages];
-  Mbarrier full[kStages];
-  Mbarrier empty[kStages];
-};
-
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(Pipeline::kThreads)
     matmul(Matmul p, const __grid_constant__ MatmulMaps maps) {
-  Shared& shared = dynamic_shared<Shared>();
-  if (threadIdx.x < kStages) {
-    shared.full[threadIdx.x].init(1);
-    shared.empty[threadIdx.x].init(kCluster * Tile::kThreads / 32);
-    fence_mbarrier_init();
-  }
-  __syncthreads();
-  const int row = blockIdx.x * kRows, column = blockIdx.y * kColumns;
-  Ring<kStages> at;
-  if (warp_index() < Tile::kThreads / 32) {
+  Pipeline& pipeline = dynamic_shared<Pipeline>();
+  pipeline.init();
+  const int row = blockIdx.x / kCluster * kRows, column = blockIdx.y * kColumns;
+  const int steps = p.steps() / kCluster, first = blockIdx.x % kCluster * steps;
+  const bool consumer = Pipeline::is_consumer();
+  Pipeline::Position at;
+  if (consumer) {
     Tile tile{row, column};
-    for (int step = 0; step < p.steps(); ++step, at.advance()) {
-      shared.full[at.stage].wait(at.phase);
-      tile.start_multiply(shared.stages[at.stage]);
-      wgmma_wait<1>();
-      if (step > 0 && lane_index() < kCluster) {
-        shared.empty[(step - 1) % kStages].arrive();
-      }
-    }
-    tile.finish_multiply();
+    pipeline.consume(at, tile, steps);
     tile.store(p);
   } else if (elect_one()) {
-    for (int step = 0; step < p.steps(); ++step, at.advance()) {
-      Tile::Stage& stage = shared.stages[at.stage];
-      Mbarrier& full = shared.full[at.stage];
-      shared.empty[at.stage].wait(at.phase ^ 1);
-      full.arrive_expect_tx(sizeof(stage));
-      tma_load(shared_address(stage.a), maps.a, {step * kStepBytes, row}, full);
-      tma_load(shared_address(stage.w), maps.w, {step * kStepBytes, column}, full);
+    for (int step = first; step < first + steps; ++step, at.advance()) {
+      pipeline.empty[at.stage].wait(at.phase ^ 1);
+      load_stage(pipeline.stages[at.stage], pipeline.full[at.stage], maps, row, column, step);
     }
   }
 }
@@ -54,9 +32,11 @@ __global__ void __launch_bounds__(kThreads)
 int hawkeye_run(const hawkeye_call* call) {
   const Matmul p = Matmul::of(call);
   MatmulMaps maps;
-  if (!p.divides_into(kCluster * kRows, kColumns) || !maps.encode(p, kRows, kSlice)) {
+  if (!p.divides_into(kRows, kColumns) || p.steps() % kCluster != 0 ||
+      !maps.encode(p, kRows, kColumns)) {
     return HAWKEYE_UNSUPPORTED;
   }
-  return launch(matmul, {p.grid(kRows, kColumns), kThreads, sizeof(Shared), kCluster}, call, p,
-                maps);
+  dim3 grid = p.grid(kRows, kColumns);
+  grid.x *= kCluster;
+  return launch(matmul, {grid, Pipeline::kThreads, sizeof(Pipeline), kCluster}, call, p, maps);
 }

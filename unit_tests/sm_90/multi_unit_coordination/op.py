@@ -1,9 +1,9 @@
-"""A BF16 matrix product in flat tiles, which read much of L2 for their arithmetic."""
+"""A BF16 matrix product with a small output and a long K."""
 
 import torch
 from torch import nn
 
-M, N, K = 1024, 2048, 4096
+M, N, K = 512, 768, 16384
 
 
 class Model(nn.Module):
