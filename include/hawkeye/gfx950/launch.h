@@ -22,11 +22,10 @@ struct LaunchShape {
 template <typename... Parameters, typename... Arguments>
 int launch(void (*kernel)(Parameters...), const LaunchShape& shape, const hawkeye_call* call,
            const Arguments&... arguments) {
-  return [&](Parameters... converted) {
-    void* pointers[] = {&converted...};
-    return hipLaunchKernel(reinterpret_cast<const void*>(kernel), shape.grid, shape.block, pointers,
-                           0, static_cast<hipStream_t>(call->stream));
-  }(arguments...);
+  static_cast<void>(hipGetLastError());  // An earlier error is not this launch's.
+  hipLaunchKernelGGL(kernel, shape.grid, shape.block, 0, static_cast<hipStream_t>(call->stream),
+                     arguments...);
+  return hipGetLastError();
 }
 
 /// How many blocks of this shape run at once: the grid of a persistent kernel. `shape.grid` is

@@ -1,0 +1,19 @@
+"""A tall BF16 matrix product, in which the 8 tiles of a row share their part of a."""
+
+import torch
+from torch import nn
+
+M, N, K = 32768, 1024, 1024
+
+
+class Model(nn.Module):
+    def forward(self, a: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+        return a @ w.T
+
+
+def get_inputs() -> list[torch.Tensor]:
+    return [torch.randn(M, K).bfloat16(), (torch.randn(N, K) / K**0.5).bfloat16()]
+
+
+def get_init_inputs() -> list[object]:
+    return []
