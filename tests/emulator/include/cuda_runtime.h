@@ -1,0 +1,75 @@
+// The CUDA runtime, for the emulator: a chip of four SMs, so that resident blocks take several
+// tiles.
+#pragma once
+
+#include <emulated_device.h>
+
+namespace emulator {
+unsigned char* dynamic_shared();
+uint32_t shared_address(const void* pointer);
+void* driver_entry_point();
+}  // namespace emulator
+
+enum {
+  cudaEnableDefault,
+  cudaDevAttrMultiProcessorCount,
+  cudaFuncAttributeMaxDynamicSharedMemorySize,
+  cudaFuncAttributeNonPortableClusterSizeAllowed,
+  cudaLaunchAttributeClusterDimension,
+  cudaLaunchAttributeProgrammaticStreamSerialization,
+};
+using cudaStream_t = void*;
+
+struct cudaLaunchAttribute {
+  int id;
+  struct {
+    dim3 clusterDim;
+    int programmaticStreamSerializationAllowed;
+  } val;
+};
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
+  cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
+
+  unsigned cluster() const {
+    for (unsigned i = 0; i < numAttrs; ++i) {
+      if (attrs[i].id == cudaLaunchAttributeClusterDimension) return attrs[i].val.clusterDim.x;
+    }
+    return 1;
+  }
+};
+
+constexpr int kEmulatedSms = 4;
+
+inline void cudaGetDevice(int* device) { *device = 0; }
+inline void cudaDeviceGetAttribute(int* count, int, int) { *count = kEmulatedSms; }
+inline void cudaFuncSetAttribute(auto, int, int) {}
+inline void cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* count, auto, int, size_t) {
+  *count = 1;
+}
+inline void cudaOccupancyMaxActiveClusters(int* count, auto, const cudaLaunchConfig_t* config) {
+  *count = kEmulatedSms / config->cluster();
+}
+inline void cudaGetDriverEntryPoint(const char*, void** function, int) {
+  *function = emulator::driver_entry_point();
+}
+
+template <typename... Parameters>
+int cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                       const auto&... arguments) {
+  return emulator::launch(
+      {config->gridDim, config->blockDim, 32, config->cluster(), config->dynamicSmemBytes},
+      [&] { kernel(arguments...); });
+}
+
+#define __cvta_generic_to_shared emulator::shared_address
+
+inline void __syncwarp() { emulator::from_lane(0, 0); }
+inline auto __shfl_sync(unsigned, auto value, int lane) { return emulator::from_lane(value, lane); }
+inline auto __shfl_xor_sync(unsigned, auto value, int bits) {
+  return emulator::from_lane(value, emulator::lane() ^ bits);
+}

@@ -1,0 +1,150 @@
+"""The kernels for chips that CI cannot run, on the emulator, against their op.py."""
+
+import functools
+import runpy
+import shutil
+
+import pytest
+import torch
+from emulator import ROOT, Emulator, KernelError, UnsupportedError
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+# Ragged on every axis, with more steps than stages and more tiles than the emulated chip holds.
+REFERENCES = {
+    "gemm_bf16/sm_100.cu": [{"M": 600, "N": 320, "K": 200}, {"M": 1, "N": 64, "K": 520}],
+    "gemm_fp8/sm_100.cu": [{"M": 600, "N": 320, "K": 400}],
+    "gemm_mxfp4/sm_100.cu": [{"M": 600, "N": 384, "K": 640}],
+    "gemm_nvfp4/sm_100.cu": [{"M": 600, "N": 320, "K": 384}, {"M": 3, "N": 128, "K": 128}],
+    "linear_attention/sm_100.cu": [
+        {"B": 2, "T": 450, "H": 2, "D": 128},
+        {"B": 1, "T": 257, "H": 3, "D": 64},
+    ],
+    "gemm_bf16/gfx950.hip": [{"M": 270, "N": 264, "K": 192}, {"M": 1, "N": 8, "K": 64}],
+    "gemm_fp8/gfx950.hip": [{"M": 270, "N": 136, "K": 384}],
+    "gemm_mxfp4/gfx950.hip": [{"M": 270, "N": 200, "K": 384}, {"M": 70, "N": 264, "K": 128}],
+    "gemm_nvfp4/gfx950.hip": [{"M": 70, "N": 136, "K": 128}],
+    "linear_attention/gfx950.hip": [
+        {"B": 2, "T": 270, "H": 2, "D": 128},
+        {"B": 1, "T": 65, "H": 3, "D": 64},
+    ],
+    "rmsnorm_residual/gfx950.hip": [{"ROWS": 3, "WIDTH": w} for w in (8, 4104, 16384)],
+    "softmax_bf16/gfx950.hip": [{"ROWS": 2, "WIDTH": w} for w in (8, 4104, 50000, 262144)],
+}
+
+CELL_SIZES = {
+    "sm_100/quantized_precision": {"M": 256, "N": 256, "K": 1280},
+    "sm_100/shared_memory_layout": {"ROWS": 70},
+    "sm_100/multi_unit_coordination": {"M": 256, "N": 512, "K": 448},
+    "sm_100/persistent_scheduling": {"M": 512, "N": 512, "K": 128},
+    "sm_100": {"M": 256, "N": 256, "K": 448, "ROWS": 8},
+    "gfx950/quantized_precision": {"M": 128, "N": 256, "K": 512},
+    "gfx950/multi_unit_coordination": {"M": 640, "N": 256, "K": 64},
+    "gfx950/persistent_scheduling": {"M": 640, "N": 256, "K": 64},
+    "gfx950": {"M": 256, "N": 256, "K": 320, "ROWS": 8},
+}
+
+
+def cell_kernels():
+    for column in ("sm_100", "gfx950"):
+        for path in sorted((ROOT / "unit_tests" / column).rglob("*")):
+            if path.stem in ("naive", "expert"):
+                marks = [pytest.mark.slow] if path.stem == "naive" else []
+                yield pytest.param(str(path.relative_to(ROOT / "unit_tests")), marks=marks)
+
+
+@pytest.fixture(scope="session")
+def emulator(tmp_path_factory):
+    compiler = shutil.which("clang++-22") or shutil.which("clang++")
+    if compiler is None:
+        pytest.skip("the emulator needs clang++, for the vector types of the gfx950 headers")
+    return Emulator(compiler, tmp_path_factory.mktemp("emulator"))
+
+
+def draw(op_file, sizes):
+    """Inputs, and the op's outputs for them with BF16 inputs widened to FP64."""
+    op = runpy.run_path(str(op_file))
+    op["get_inputs"].__globals__.update(sizes)
+    torch.manual_seed(0)
+    inputs = op["get_inputs"]()
+    forward = op["Model"]()
+
+    def outputs(tensors):
+        result = forward(*tensors)
+        return list(result) if isinstance(result, tuple) else [result]
+
+    exact = outputs([t.double() if t.dtype == torch.bfloat16 else t for t in inputs])
+    return inputs, outputs(inputs), exact
+
+
+def is_right(emulator, library, case, seed):
+    inputs, like, exact = case
+    for result, expected in zip(emulator.run(library, inputs, like, seed), exact, strict=True):
+        size = expected.double().abs()
+        tolerance = 2e-2 if result.dtype == torch.bfloat16 else 1e-5
+        if not ((result.double() - expected).abs() <= tolerance * (size + size.mean())).all():
+            return False
+    return True
+
+
+def check(emulator, kernel, shapes):
+    library = emulator.build(emulator.preprocess(kernel))
+    # Only NVIDIA's model has background work, whose timing the seed's parity decides.
+    seeds = (0, 1) if kernel.suffix == ".cu" else (0,)
+    for sizes in shapes:
+        case = draw(kernel.parent / "op.py", sizes)
+        for seed in seeds:
+            assert is_right(emulator, library, case, seed), f"{sizes}, seed {seed}"
+    return library, case
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_reference_kernel_computes_its_op_and_declines_others(emulator, name):
+    library, (inputs, like, _) = check(
+        emulator, ROOT / "reference_kernels" / name, REFERENCES[name]
+    )
+    run = functools.partial(emulator.run, library, seed=0)
+    for other_inputs, other_outputs in [
+        ([], like),
+        (inputs, []),
+        ([inputs[0].float(), *inputs[1:]], like),
+        ([*inputs[:-1], inputs[-1].flatten().repeat(2)], like),
+        (inputs, [tensor.float() for tensor in like]),
+    ]:
+        with pytest.raises(UnsupportedError):
+            run(other_inputs, other_outputs)
+
+
+@pytest.mark.parametrize("name", list(cell_kernels()))
+def test_cell_kernel_computes_its_op(emulator, name):
+    sizes = next(sizes for prefix, sizes in CELL_SIZES.items() if name.startswith(prefix))
+    check(emulator, ROOT / "unit_tests" / name, [sizes])
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("gemm_bf16/sm_100.cu", "empty[at.stage].wait(at.phase ^ 1);", ""),
+        ("gemm_bf16/sm_100.cu", "tma_store_wait_read<1>()", "tma_store_wait_read<2>()"),
+        ("gemm_mxfp4/sm_100.cu", "k % 2 * 2", "0"),
+        ("gemm_nvfp4/sm_100.cu", "second ? i : kPanels - 1 - i", "i"),
+        ("linear_attention/sm_100.cu", "wait_for_tmem(shared.masked, chunk);", ""),
+        ("linear_attention/gfx950.hip", "(kStages - 2) * kCopies", "(kStages - 2) * kCopies + 1"),
+        (
+            "gemm_fp8/gfx950.hip",
+            "if (is_upper_wave()) tile.w_rows.copy<64>(stage.w, 64 * wave_index()",
+            "if (!is_upper_wave()) tile.w_rows.copy<64>(stage.w, 64 * (wave_index() - 4)",
+        ),
+    ],
+)
+def test_emulator_catches_a_planted_mistake(emulator, name, right, wrong):
+    kernel = ROOT / "reference_kernels" / name
+    source = emulator.preprocess(kernel)
+    assert right in source
+    library = emulator.build(source.replace(right, wrong))
+    case = draw(kernel.parent / "op.py", REFERENCES[name][0])
+    try:
+        passed = all(is_right(emulator, library, case, seed) for seed in range(4))
+    except KernelError:
+        passed = False
+    assert not passed
