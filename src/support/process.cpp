@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <set>
 
 #include "support/error.hpp"
 #include "support/log.hpp"
@@ -20,13 +21,8 @@
 namespace hawkeye {
 namespace {
 
-std::vector<char*> c_strings(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const auto& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
+std::mutex live_groups_mutex;
+std::set<pid_t> live_groups;
 
 pid_t spawn(const Command& command, int output) {
   auto descriptors = command.descriptors;
@@ -72,6 +68,20 @@ pid_t spawn(const Command& command, int output) {
 
 }  // namespace
 
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const auto& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+void kill_all_children() {
+  // Never unlocked, so that no thread starts another.
+  live_groups_mutex.lock();
+  for (const pid_t group : live_groups) ::kill(-group, SIGKILL);
+}
+
 std::string Exit::describe() const {
   return signal != 0 ? ::strsignal(signal) : fmt::format("exit status {}", code);
 }
@@ -84,7 +94,11 @@ Process::Process(const Command& command, size_t output_limit) : output_limit_(ou
   }
   output_pipe_ = Descriptor(ends[0]);
   const Descriptor write_end(ends[1]);
-  pid_ = spawn(command, write_end.get());
+  {
+    const std::scoped_lock lock(live_groups_mutex);
+    pid_ = spawn(command, write_end.get());
+    live_groups.insert(pid_);
+  }
   // A descendant that left the group may hold the pipe open, so its end is not waited for.
   collector_ = std::jthread([this](const std::stop_token& stop) {
     while (output_pipe_) {
@@ -139,7 +153,11 @@ std::optional<Exit> Process::wait(double seconds) {
 
 Exit Process::kill() {
   if (!exit_) {
-    ::kill(-pid_, SIGKILL);
+    {
+      const std::scoped_lock lock(live_groups_mutex);
+      ::kill(-pid_, SIGKILL);
+      live_groups.erase(pid_);
+    }
     int status = 0;
     while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) continue;
     exit_ =

@@ -80,4 +80,10 @@ struct Completed {
 
 Completed run_command(const Command& command, double timeout_seconds, size_t output_limit = 65536);
 
+/// For a process that is about to exit while other threads still own children.
+void kill_all_children();
+
+/// Null-terminated, as exec wants them. The pointers are into `strings`.
+std::vector<char*> c_strings(const std::vector<std::string>& strings);
+
 }  // namespace hawkeye

@@ -34,6 +34,12 @@ class Target {
                                                           const fs::path& folder,
                                                           const std::string& output) const = 0;
 
+  /// The same for counters.h. Empty where the vendor's profiler is not installed.
+  virtual std::vector<std::string> counters_library_command(const fs::path& /*folder*/,
+                                                            const std::string& /*output*/) const {
+    return {};
+  }
+
   /// Reads a built kernel, with the listing. `log` is what the compiler printed.
   virtual MachineCode disassemble(const fs::path& library, const std::string& log) const = 0;
 
@@ -62,5 +68,8 @@ std::unique_ptr<Target> make_target(const std::string& name);
 
 /// The GPUs of all vendors.
 std::vector<Device> find_gpus();
+
+/// A function's name as its source has it, without the parameters.
+std::string readable_name(const std::string& symbol);
 
 }  // namespace hawkeye

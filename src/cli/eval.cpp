@@ -1,0 +1,69 @@
+#include "cli/commands.hpp"
+#include "cli/shared_flags.hpp"
+#include "cli/verdict_text.hpp"
+#include "support/log.hpp"
+
+namespace hawkeye::cli {
+namespace {
+
+struct EvalFlags {
+  MachineFlags machine;
+  OpRequest op;
+  std::string kernel;
+  bool quick = false;
+  bool no_counters = false;
+  bool listing = false;
+  bool json = false;
+};
+
+/// A CUDA kernel on a machine without a GPU needs --arch or a GPU, not a C++ compiler's errors.
+void require_matching_language(const fs::path& kernel, const Architecture& architecture) {
+  const std::string extension = kernel.extension();
+  if (extension == ".py") throw bad_input("{} is Python. The op comes first and then the kernel; a ModelNew goes after --against.", kernel.string());
+  if ((extension != ".cu" && extension != ".hip") || extension == architecture.extension()) return;
+  throw machine_lacks("{} is a GPU kernel, but the architecture is {}. Run it on a machine with that GPU, or check that it "
+                      "builds with --arch {} --compile-only.", kernel.string(), architecture.name, extension == ".cu" ? "sm_90" : "gfx950");
+}
+
+ExitCode run_eval(const EvalFlags& flags) {
+  const Candidate candidate{.source = read_kernel_file(flags.kernel), .effort = flags.quick ? Effort::kVerdict : Effort::kFinal,
+                            .profile = !flags.no_counters, .listing = flags.listing};
+  const auto worker = std::make_shared<Worker>(flags.machine.worker_options());
+  require_matching_language(flags.kernel, worker->machine().architecture);
+  const Progress progress = show_progress(fs::path(flags.kernel).filename());
+  Evaluator evaluator(worker, flags.op, progress);
+  for (const auto& warning : evaluator.op().warnings) log::warning(warning);
+
+  Verdict verdict = evaluator.evaluate(candidate, progress);
+  for (const auto& warning : verdict.warnings) log::warning(warning);
+  verdict.warnings.insert(verdict.warnings.begin(), evaluator.op().warnings.begin(), evaluator.op().warnings.end());
+  if (flags.json) {
+    print_json(verdict);
+  } else {
+    print_text(format_verdict(verdict) + verdict.code.listing);
+  }
+  return verdict.correct() || verdict.status == Status::kNotRun ? ExitCode::kSuccess : ExitCode::kAnswerIsNo;
+}
+
+}  // namespace
+
+Subcommand add_eval(CLI::App& app) {
+  auto flags = std::make_shared<EvalFlags>();
+  auto* command = app.add_subcommand("eval", "Compile, verify, time and profile one kernel");
+  command->add_option("OP", flags->op.path, "The op's Python file")->required();
+  command->add_option("KERNEL", flags->kernel, "The kernel's source file")->required();
+  command->add_flag("--quick", flags->quick, "Fewer timed calls and no memory checker, as inside a run");
+  command->add_flag("--no-counters", flags->no_counters, "Do not read hardware counters");
+  command->add_flag("--listing", flags->listing, "Also print the machine code");
+  add_json_flag(*command, flags->json);
+  add_shape_flags(*command, flags->op);
+  add_judging_flags(*command, flags->op);
+  add_machine_flags(*command, flags->machine);
+  command->footer(
+      "Examples:\n"
+      "  hawkeye eval examples/gelu_bias.py examples/gelu_bias.cpp --arch cpu\n"
+      "  hawkeye eval examples/gelu_bias.py examples/gelu_bias.cu --arch sm_90 --compile-only");
+  return {command, [flags] { return run_eval(*flags); }};
+}
+
+}  // namespace hawkeye::cli

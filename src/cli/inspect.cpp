@@ -1,0 +1,75 @@
+#include "cli/commands.hpp"
+#include "cli/shared_flags.hpp"
+#include "support/log.hpp"
+#include "support/text.hpp"
+
+namespace hawkeye::cli {
+namespace {
+
+struct InspectFlags {
+  MachineFlags machine;
+  OpRequest op;
+  bool json = false;
+};
+
+std::string format_settings(const char* heading, const std::map<std::string, std::string>& values) {
+  std::vector<std::string> pieces;
+  pieces.reserve(values.size());
+  for (const auto& [name, value] : values) pieces.push_back(name + "=" + value);
+  return pieces.empty() ? "" : fmt::format("{}: {}\n", heading, join(pieces, ", "));
+}
+
+std::string format_signature(const Signature& signature) {
+  std::vector<std::vector<std::string>> rows;
+  for (const auto& [field, tensors] : {std::pair{"in", &signature.inputs}, std::pair{"out", &signature.outputs}}) {
+    for (size_t i = 0; i < tensors->size(); ++i) {
+      const TensorInfo& tensor = (*tensors)[i];
+      rows.push_back({fmt::format("{}[{}]", field, i), tensor.name, format_type(tensor), tensor.role + (tensor.updated ? ", updated in place" : "")});
+    }
+  }
+  for (size_t i = 0; i < signature.scalars.size(); ++i) {
+    rows.push_back({fmt::format("scalars[{}]", i), signature.scalars[i].name, fmt::format("{}", signature.scalars[i].value)});
+  }
+  double flops = 0;
+  for (const auto& [dtype, count] : signature.flops) flops += count;
+  return fmt::format("{}{}\n{}work: {} of memory traffic, {:.3g} GFLOP of matrix products\n", signature.set.empty() ? "" : "With " + signature.set + ":\n",
+                     format_table(rows), format_settings("constructor", signature.constructor), format_bytes(signature.bytes), flops / 1e9);
+}
+
+ExitCode run_inspect(const InspectFlags& flags) {
+  // A signature is the same on every chip, so none is looked for.
+  WorkerOptions options = flags.machine.worker_options();
+  options.arch = "cpu";
+  log::status("loading the op ...");
+  const OpInfo op = Worker(options).inspect(flags.op);
+  if (flags.json) {
+    Json result = op.shapes.front();
+    result.update(Json(op));
+    print_json(result);
+    return ExitCode::kSuccess;
+  }
+  std::vector<std::string> shapes;
+  shapes.reserve(op.shapes.size());
+  for (const auto& signature : op.shapes) shapes.push_back(format_signature(signature));
+  print_text(join(shapes, "\n") + format_settings("constants for --set", op.constants));
+  for (const auto& warning : op.warnings) log::warning(warning);
+  return ExitCode::kSuccess;
+}
+
+}  // namespace
+
+Subcommand add_inspect(CLI::App& app) {
+  auto flags = std::make_shared<InspectFlags>();
+  auto* command = app.add_subcommand("inspect", "Show the tensors that an op's kernel gets");
+  command->add_option("OP", flags->op.path, "The op's Python file")->required();
+  add_json_flag(*command, flags->json);
+  add_shape_flags(*command, flags->op);
+  add_machine_flags(*command, flags->machine);
+  command->footer(
+      "Examples:\n"
+      "  hawkeye inspect examples/gelu_bias.py\n"
+      "  hawkeye inspect reference_kernels/gemm_bf16/op.py --set M=512 --json");
+  return {command, [flags] { return run_inspect(*flags); }};
+}
+
+}  // namespace hawkeye::cli

@@ -1,0 +1,319 @@
+#include "evaluate/evaluation.hpp"
+
+#include <algorithm>
+#include <future>
+#include <list>
+
+#include "evaluate/summary.hpp"
+#include "evaluate/timing.hpp"
+#include "support/error.hpp"
+#include "support/stopwatch.hpp"
+#include "support/text.hpp"
+
+namespace hawkeye {
+namespace {
+
+constexpr double kMemoryCheckSeconds = 30;
+// No cache is this much faster than the memory behind it.
+constexpr double kImpossibleBandwidthMultiple = 30;
+
+Libraries libraries_of(const OpRequest& request) { return request.allow_libraries ? Libraries::kAllowed : Libraries::kForbidden; }
+
+void add_unique(std::vector<std::string>& list, const std::vector<std::string>& more) {
+  for (const auto& item : more) {
+    if (std::ranges::count(list, item) == 0) list.push_back(item);
+  }
+}
+
+Verdict verdict_on_build(const Workbench& bench, const Build& build) {
+  Verdict verdict{.status = build.library.empty() ? Status::kCompileError : Status::kNotRun,
+                  .reason = build.library.empty() ? build.reason : "compiled only: it was not run, verified or timed.",
+                  .arch = bench.machine().architecture.name, .compiler_output = build.diagnostics, .warnings = confinement_gaps()};
+  verdict.reward = reward_of(verdict);
+  return verdict;
+}
+
+MachineCode code_for(Workbench& bench, const Build& build, const Candidate& candidate) {
+  if (build.library.empty() || candidate.effort == Effort::kScreen) return {};
+  MachineCode code = bench.machine_code(build);
+  if (!candidate.listing) code.listing.clear();
+  return code;
+}
+
+std::vector<std::string> counters_for(const Machine& machine, const Candidate& candidate) {
+  std::vector<std::string> counters;
+  if (!candidate.profile || candidate.effort == Effort::kScreen) return counters;
+  add_unique(counters, machine.architecture.counters);
+  add_unique(counters, candidate.extra_counters);
+  return counters;
+}
+
+/// The part of the memory checker's output that reports a bad access; empty if there is none.
+std::string memory_report(const std::string& output) {
+  std::vector<std::string> report;
+  for (const auto& line : lines_of(output)) {
+    const std::string text = line.starts_with("=========") ? trim(line.substr(9)) : "";
+    const bool opens = text.starts_with("Invalid ") || text.starts_with("Illegal ") || text.starts_with("Misaligned ") || text.starts_with("Out-of-range ");
+    if (!report.empty() && (text.empty() || opens)) break;
+    if (opens || !report.empty()) report.push_back(text);
+  }
+  return clip(join(report, "\n  "), 2000);
+}
+
+/// A compiled kernel and the runner that waits for it.
+struct Entrant {
+  std::string name;
+  Build build;
+  std::shared_ptr<RunnerProcess> runner;
+};
+
+/// One candidate's turn on the device.
+class Examination {
+ public:
+  Examination(Workbench& bench, const OpHandle& op, const Candidate& candidate, const Progress& progress, Verdict& verdict)
+      : bench_(bench), op_(op), candidate_(candidate), progress_(progress), verdict_(verdict), turn_(bench, op, progress), session_(turn_.session()) {}
+
+  /// The first entrant is the candidate, and the others are its rivals.
+  void run(const std::vector<Entrant>& entrants) {
+    RunnerProcess& runner = *entrants.front().runner;
+    try {
+      examine(entrants);
+    } catch (...) {
+      // No kernel may outlive the turn.
+      for (const auto& entrant : entrants) entrant.runner->finish();
+      throw;
+    }
+    for (const auto& entrant : entrants) entrant.runner->finish();
+    verdict_.kernel_output = runner.process().output();
+    verdict_.status = runner.failure() ? runner.failure()->status : Status::kCorrect;
+    verdict_.reason = runner.failure() ? runner.failure()->reason : fmt::format("passed all {} calls.", verdict_.calls);
+    if (verdict_.status == Status::kCrash || (verdict_.correct() && candidate_.effort == Effort::kFinal)) {
+      if (candidate_.effort != Effort::kScreen) stage("memcheck", [&] { return check_memory(entrants.front().build); });
+    }
+    session_.ask("end");
+    if (verdict_.correct()) {
+      summarize_shapes(verdict_);
+      summarize_launches(verdict_);
+      verdict_.roofline = achieved(floor_at(0), verdict_.shapes.front().time_us);
+    } else {
+      verdict_.shapes.clear();
+    }
+  }
+
+ private:
+  template <typename Work>
+  bool stage(const char* name, Work work) {
+    progress_(name);
+    const Stopwatch elapsed;
+    const bool passed = work();
+    verdict_.stage_seconds[name] += elapsed.seconds();
+    return passed;
+  }
+
+  Roofline floor_at(size_t shape) const { return floor_of(turn_.op().shapes[shape], turn_.peaks(), op_.request.allow_tf32); }
+
+  void examine(const std::vector<Entrant>& entrants) {
+    const bool passed = stage("load", [&] { return load(entrants); }) && stage("verify", [&] { return verify(); }) && time() &&
+                        trials_.front().conclude(libraries_of(op_.request));
+    if (passed && !counters_for(bench_.machine(), candidate_).empty()) stage("profile", [&] { return profile(); });
+    if (passed) add_unique(verdict_.warnings, bench_.disturbances());
+    verdict_.calls = trials_.front().calls();
+    verdict_.accuracy = trials_.front().accuracy();
+    verdict_.workspace_bytes = trials_.front().workspace_bytes();
+    for (const auto& [name, rival] : rivals_) {
+      if (const auto& failure = rival->failure()) throw bad_input("the kernel {} cannot serve as a baseline: {}: {}", name, to_string(failure->status), failure->reason);
+    }
+  }
+
+  void attach(Trial& trial) {
+    if (trial.attach(plan_.at("arena"))) return;
+    plan_ = session_.ask("begin", {{"ipc_refused", true}});
+    trial.attach(plan_.at("arena"));
+  }
+
+  bool load(const std::vector<Entrant>& entrants) {
+    plan_ = session_.ask("begin");
+    bool loaded = true;
+    for (const auto& entrant : entrants) {
+      Trial& trial = trials_.emplace_back(session_, *entrant.runner, bench_.on_host());
+      if (trials_.size() > 1) rivals_[entrant.name] = &trial;
+      attach(trial);
+      loaded = trial.load(entrant.build.library) && loaded;
+    }
+    return loaded;
+  }
+
+  bool verify() {
+    const bool screening = candidate_.effort == Effort::kScreen;
+    const auto counts = plan_.at("checks").get<std::vector<int>>();
+    for (size_t shape = 0; shape < counts.size(); ++shape) {
+      for (int check = 0; check < (screening ? 1 : counts[shape]); ++check) {
+        const std::string label = session_.ask("choose", {{"shape", shape}, {"check", check}}).value("label", "");
+        if (label.empty()) continue;
+        if (!trials_.front().call(label)) return false;
+        add_unique(verdict_.checks, {label});
+      }
+    }
+    return true;
+  }
+
+  bool time() {
+    for (size_t shape = 0; shape < turn_.op().shapes.size(); ++shape) {
+      Race race{.session = session_, .shape = static_cast<int>(shape), .effort = candidate_.effort, .on_host = bench_.on_host(),
+                .candidate = &trials_.front(), .rivals = rivals_};
+      if (candidate_.effort != Effort::kScreen) {
+        stage("baselines", [&] {
+          const Json ready = session_.ask("baselines", {{"shape", shape}});
+          add_unique(verdict_.warnings, ready.at("warnings"));
+          ready.at("names").get_to(race.baselines);
+          return true;
+        });
+      }
+      if (!stage("time", [&] { return time_shape(race); })) return false;
+    }
+    return true;
+  }
+
+  bool time_shape(const Race& race) {
+    std::vector<std::string> warnings;
+    auto timing = time_race(race, warnings);
+    add_unique(verdict_.warnings, warnings);
+    if (!timing) return false;
+    const Signature& signature = turn_.op().shapes[race.shape];
+    timing->set = signature.set;
+    verdict_.shapes.push_back(*timing);
+
+    // Inputs may be read only in part, as by a look-up, but all of the outputs must be written.
+    const double write_us = plan_.at("output_bytes").at(race.shape).get<double>() / turn_.peaks().terabytes_per_second / 1e6;
+    if (timing->time_us * kImpossibleBandwidthMultiple < write_us) {
+      race.candidate->fail(Status::kWrong, fmt::format("the timer cannot be trusted: it reports {}, and writing the outputs alone takes {}.",
+                                                       format_microseconds(timing->time_us), format_microseconds(write_us)));
+    }
+    return !race.candidate->failure();
+  }
+
+  bool profile() {
+    verdict_.counters_note = bench_.counters_note();
+    if (!verdict_.counters_note.empty()) return false;
+    session_.ask("choose", {{"shape", 0}, {"check", 0}});
+    Trial& trial = trials_.front();
+    const auto profiled = trial.profile();
+    if (!profiled) {
+      // The profiler's replays are not the kernel's contract: it stays as it was judged.
+      verdict_.counters_note = "the profiler failed: " + trial.forgive();
+      return false;
+    }
+    verdict_.counters_note = profiled->value("note", "");
+    verdict_.launches = profiled->value("launches", std::vector<Launch>());
+    for (auto& launch : verdict_.launches) launch.kernel = readable_name(launch.kernel);
+    return true;
+  }
+
+  /// On a crash: the failing case again, for its source line. On a winner: each shape once.
+  bool check_memory(const Build& build) {
+    const auto checker = bench_.target().memory_checker();
+    if (checker.empty()) {
+      if (!bench_.on_host()) verdict_.memcheck = "not run: no memory checker, such as compute-sanitizer, is installed";
+      return true;
+    }
+    const auto runner = bench_.start_runner({.memory_checker = checker, .timeout_seconds = kMemoryCheckSeconds});
+    Trial trial(session_, *runner, bench_.on_host());
+    try {
+      plan_ = session_.ask("begin");
+      attach(trial);
+      trial.load(build.library);
+      for (size_t shape = 0; shape < (verdict_.correct() ? plan_.at("checks").size() : 1); ++shape) {
+        if (verdict_.correct() || trials_.front().layout().is_null()) session_.ask("choose", {{"shape", shape}, {"check", 0}});
+        if (!trial.call_unjudged()) break;
+      }
+    } catch (const Error& error) {
+      runner->fail(Status::kCrash, error.what());
+    }
+    runner->finish();
+    const std::string report = memory_report(runner->process().output());
+    if (report.empty()) {
+      verdict_.memcheck = runner->failure() ? "not completed: " + clip(runner->failure()->reason, 600) : "passed";
+      return true;
+    }
+    verdict_.memcheck = "failed";
+    verdict_.reason = (verdict_.correct() ? "the results are right, but" : verdict_.reason + "\nUnder") + std::string(" compute-sanitizer: ") + report;
+    if (verdict_.correct()) verdict_.status = Status::kWrong;
+    return false;
+  }
+
+  Workbench& bench_;
+  const OpHandle& op_;
+  const Candidate& candidate_;
+  const Progress& progress_;
+  Verdict& verdict_;
+  Workbench::Turn turn_;
+  OracleSession session_;
+  Json plan_;
+  std::list<Trial> trials_;
+  std::map<std::string, Trial*> rivals_;
+};
+
+std::vector<Entrant> build_entrants(Workbench& bench, const OpHandle& op, const Candidate& candidate) {
+  const double timeout = op.request.timeout_seconds;
+  std::vector<Entrant> entrants = {{.runner = bench.start_runner({.counters = counters_for(bench.machine(), candidate), .timeout_seconds = timeout})}};
+  entrants.front().build = bench.compile(candidate.source, libraries_of(op.request));
+  if (entrants.front().build.library.empty() || candidate.effort == Effort::kScreen) return entrants;
+  for (const auto& [name, source] : candidate.rivals) {
+    auto& rival = entrants.emplace_back(Entrant{.name = name, .runner = bench.start_runner({.timeout_seconds = timeout})});
+    rival.build = bench.compile(source, libraries_of(op.request));
+    if (rival.build.library.empty()) throw bad_input("the kernel {} cannot serve as a baseline: {}", name, rival.build.reason);
+  }
+  return entrants;
+}
+
+}  // namespace
+
+Verdict compile_candidate(Workbench& bench, const Candidate& candidate, Libraries libraries) {
+  const Stopwatch elapsed;
+  const Build build = bench.compile(candidate.source, libraries);
+  Verdict verdict = verdict_on_build(bench, build);
+  verdict.stage_seconds["compile"] = elapsed.seconds();
+  verdict.code = code_for(bench, build, candidate);
+  verdict.allow_libraries = libraries == Libraries::kAllowed;
+  return verdict;
+}
+
+Verdict evaluate_candidate(Workbench& bench, const OpHandle& op, const Candidate& candidate, const Progress& progress) {
+  progress("compile");
+  if (op.request.compile_only) return compile_candidate(bench, candidate, libraries_of(op.request));
+  bench.require_device();
+  const Slot slot(bench.evaluation_slots());
+  const Stopwatch elapsed;
+  const auto entrants = build_entrants(bench, op, candidate);
+  const Build& build = entrants.front().build;
+  Verdict verdict = verdict_on_build(bench, build);
+  verdict.stage_seconds["compile"] = elapsed.seconds();
+  verdict.allow_tf32 = op.request.allow_tf32;
+  verdict.allow_libraries = op.request.allow_libraries;
+  if (build.library.empty()) return verdict;
+
+  auto code = std::async(bench.on_host() ? std::launch::deferred : std::launch::async, code_for, std::ref(bench), std::cref(build), std::cref(candidate));
+  for (const auto& entrant : entrants) entrant.runner->await_start();
+  verdict.device = bench.machine().device->name;
+  Examination(bench, op, candidate, progress, verdict).run(entrants);
+  verdict.code = code.get();
+  verdict.reward = reward_of(verdict);
+  verdict.stage_seconds["total"] = elapsed.seconds();
+  return verdict;
+}
+
+std::map<std::string, double> time_baselines_alone(Workbench& bench, const OpHandle& op, const Progress& progress) {
+  if (op.request.compile_only) return {};
+  bench.require_device();
+  const Workbench::Turn turn(bench, op, progress);
+  progress("baselines");
+  Race race{.session = turn.session(), .on_host = bench.on_host()};
+  race.session.ask("begin");
+  race.session.ask("baselines", {{"shape", 0}}).at("names").get_to(race.baselines);
+  std::vector<std::string> warnings;
+  const auto timing = race.baselines.empty() ? ShapeTiming{} : time_race(race, warnings).value();
+  race.session.ask("end");
+  return timing.baseline_us;
+}
+
+}  // namespace hawkeye

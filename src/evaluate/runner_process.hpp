@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "evaluate/toolchain.hpp"
+#include "evaluate/verdict.hpp"
+#include "support/channel.hpp"
+
+namespace hawkeye {
+
+/// Why a candidate is not correct.
+struct Failure {
+  Status status;
+  std::string reason;
+};
+
+struct RunnerOptions {
+  int device = 0;
+  int arena = -1;  ///< The file that the oracle shares.
+  fs::path scratch_parent;
+  std::vector<std::string> counters;
+  std::vector<std::string> memory_checker;  ///< A command to run under.
+  double timeout_seconds = 60;
+};
+
+/// A confined `hawkeye runner`. It starts before its kernel is compiled, so the two overlap.
+/// After a failure it is gone, and answers nothing more.
+class RunnerProcess {
+ public:
+  RunnerProcess(Toolchain& toolchain, const RunnerOptions& options);
+
+  /// Waits for its start-up. Throws machine_lacks, since no candidate is to blame for a failure.
+  void await_start();
+
+  /// Loads the kernel, from which moment the time and memory limits apply.
+  bool load(const fs::path& library, size_t memory_limit);
+
+  std::optional<Json> ask(const std::string& action, Json arguments = Json::object());
+
+  void fail(Status status, std::string reason);
+  const std::optional<Failure>& failure() const { return failure_; }
+
+  /// Lets it exit by itself, so that a memory checker can write its report.
+  void finish();
+
+  const Process& process() const { return *process_; }
+
+ private:
+  RunnerProcess(Toolchain& toolchain, const RunnerOptions& options, std::pair<Descriptor, Descriptor> sockets);
+  std::optional<Json> receive();
+
+  TemporaryFolder scratch_;
+  Channel channel_;
+  std::optional<Process> process_;
+  double timeout_seconds_;
+  double seconds_left_ = 300;
+  size_t memory_limit_ = std::numeric_limits<size_t>::max();
+  bool started_ = false;
+  std::optional<Failure> failure_;
+};
+
+}  // namespace hawkeye

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "evaluate/evaluator.hpp"
+#include "support/confinement.hpp"
+#include "target/target.hpp"
+
+namespace hawkeye {
+
+/// A compiled candidate, or why there is none.
+struct Build {
+  fs::path library;  ///< Empty if it failed.
+  std::string reason;
+  std::string diagnostics;
+};
+
+/// The libraries of src/runner/device/, built for this machine.
+struct RuntimeLibraries {
+  fs::path device;
+  fs::path counters;  ///< Empty where it could not be built, and then the note says why.
+  std::string counters_note;
+};
+
+/// Compiles for one architecture: confined, and cached by content. Safe from several threads.
+class Toolchain {
+ public:
+  explicit Toolchain(const Machine& machine);
+
+  const Target& target() const { return *target_; }
+
+  Build compile(const std::string& source, Libraries libraries) const;
+  MachineCode machine_code(const Build& build) const;
+
+  /// Built on first use. Throws machine_lacks if the device library does not build.
+  const RuntimeLibraries& runtime();
+
+  /// Lets a process read the toolchain.
+  Confinement confinement() const;
+
+ private:
+  fs::path cache_entry(const std::string& kind, const std::vector<std::string>& command, const std::string& content) const;
+  fs::path build_runtime_library(const std::vector<std::string>& command, std::string& log) const;
+
+  const Machine& machine_;
+  std::unique_ptr<Target> target_;
+  std::mutex runtime_mutex_;
+  RuntimeLibraries runtime_;
+};
+
+/// Removes cached builds that have not been used for a month.
+void prune_cache();
+
+}  // namespace hawkeye

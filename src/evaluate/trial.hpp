@@ -1,0 +1,71 @@
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <random>
+
+#include "evaluate/gate.hpp"
+#include "evaluate/oracle.hpp"
+#include "evaluate/runner_process.hpp"
+
+namespace hawkeye {
+
+CallTime read_call_time(const Json& reading);
+
+/// One kernel in its runner, called on the oracle's cases. Every call is timed and verified.
+/// The first failure ends it, and stays in the runner.
+class Trial {
+ public:
+  Trial(OracleSession session, RunnerProcess& runner, bool on_host);
+
+  /// Maps the arena. False if the device refuses to share it that way.
+  bool attach(const Json& arena);
+  bool load(const fs::path& library);
+
+  /// Calls the kernel on the oracle's current case, which `label` describes.
+  std::optional<CallTime> call(const std::string& label);
+
+  /// The same without a judgement, for a runner under the memory checker.
+  bool call_unjudged();
+
+  /// Reads the counters on the current case.
+  std::optional<Json> profile();
+
+  /// The checks that span all calls: the prepared weights, the libraries loaded, and the clock.
+  bool conclude(Libraries libraries);
+
+  void fail(Status status, const std::string& reason) { runner_.fail(status, reason); }
+  const std::optional<Failure>& failure() const { return runner_.failure(); }
+
+  int calls() const { return calls_; }
+  bool synchronizes() const { return gate_.synchronizes(); }
+  size_t workspace_bytes() const { return workspace_bytes_; }
+  const std::optional<double>& prepare_us() const { return prepare_us_; }
+  const std::vector<Accuracy>& accuracy() const { return accuracy_; }
+
+ private:
+  std::optional<Json> ask(const std::string& action, Json arguments = Json::object());
+  bool stage();
+  bool accept_return(const Json& reply, const char* function);
+  bool accept_no_damage(const std::optional<Json>& reply);
+  std::optional<Json> call_and_judge(CallTime& time);
+
+  OracleSession session_;
+  RunnerProcess& runner_;
+  bool on_host_;
+  std::mt19937_64 random_{std::random_device()()};
+  size_t arena_bytes_ = 0;
+  Json layout_;
+  Gate gate_;
+  int calls_ = 0;
+  size_t workspace_bytes_ = 0;
+  std::optional<double> prepare_us_;
+  std::vector<Accuracy> accuracy_;
+
+  // The worker's own clock round each request, which no kernel can reach.
+  double last_request_us_ = 0;
+  double empty_call_us_ = 0;
+  double least_unexplained_us_ = std::numeric_limits<double>::infinity();
+};
+
+}  // namespace hawkeye

@@ -1,0 +1,156 @@
+#include "evaluate/workbench.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace hawkeye {
+namespace {
+
+constexpr int kMostEvaluations = 12;
+
+const Architecture& default_architecture(const WorkerOptions& options) {
+  const auto gpus = find_gpus();
+  if (gpus.empty()) return find_architecture(options.architectures, "cpu");
+  const Device& gpu = gpus[std::min<size_t>(options.device, gpus.size() - 1)];
+  const auto known = std::ranges::find(options.architectures, gpu.architecture, &Architecture::name);
+  if (known != options.architectures.end()) return *known;
+  throw machine_lacks("the {} is {}, which hawkeye does not know. Describe it with `hawkeye taxonomy new-arch {}`, or use --arch cpu.",
+                      gpu.name, gpu.architecture, gpu.architecture);
+}
+
+Machine survey_machine(const WorkerOptions& options) {
+  Machine machine{.architecture = options.arch.empty() ? default_architecture(options) : find_architecture(options.architectures, options.arch),
+                  .cores = core_count()};
+  const Architecture& architecture = machine.architecture;
+  for (const auto& device : make_target(architecture.target)->devices()) {
+    const bool native = device.architecture == architecture.name || architecture.target == "cpu";
+    const bool stands_in = std::ranges::count(architecture.runs_on, device.architecture) > 0;
+    if ((device.index == options.device || architecture.target == "cpu") && (native || stands_in)) {
+      machine.device = device;
+      machine.stand_in = !native;
+    }
+  }
+  return machine;
+}
+
+}  // namespace
+
+HAWKEYE_DEFINE_JSON(OpHandle, key, request, baseline_files)
+
+Workbench::Workbench(const WorkerOptions& options)
+    : python_(options.python), machine_(survey_machine(options)), toolchain_(machine_),
+      // In the cache, since a runner loads its kernel from here and /tmp may forbid that.
+      scratch_(cache_folder() / "scratch"), arena_(::memfd_create("hawkeye-arena", MFD_CLOEXEC)),
+      compile_slots_(machine_.cores), evaluation_slots_(std::min(machine_.cores + 1, kMostEvaluations)) {}
+
+void Workbench::require_device() const {
+  if (!machine_.device) {
+    std::vector<std::string> found;
+    for (const auto& gpu : find_gpus()) found.push_back(fmt::format("device {} is {}, {}", gpu.index, gpu.name, gpu.architecture));
+    throw machine_lacks("this machine has no {} ({}) device to run on: {}. Use --compile-only to check that a kernel builds, "
+        "choose what is here with --arch and --device (cpu always works), or run where there is one.",
+        machine_.architecture.name, machine_.architecture.chip, found.empty() ? "no GPU was found" : join(found, "; "));
+  }
+  if (machine_.device->exclusive) {
+    throw machine_lacks("the {} admits one process at a time, and hawkeye needs two: one for PyTorch and one for the kernel. "
+        "Ask for the default compute mode (nvidia-smi -c DEFAULT), or choose another GPU with --device.", machine_.device->name);
+  }
+  target().compiler();
+}
+
+std::shared_lock<std::shared_mutex> Workbench::share_host() {
+  return on_host() ? std::shared_lock(host_mutex_) : std::shared_lock<std::shared_mutex>();
+}
+
+Build Workbench::compile(const std::string& source, Libraries libraries) {
+  const Slot slot(compile_slots_);
+  const auto sharing = share_host();
+  return toolchain_.compile(source, libraries);
+}
+
+MachineCode Workbench::machine_code(const Build& build) {
+  const auto sharing = share_host();
+  return toolchain_.machine_code(build);
+}
+
+std::shared_ptr<RunnerProcess> Workbench::start_runner(RunnerOptions options) {
+  options.device = machine_.device->index;
+  options.arena = arena_.get();
+  options.scratch_parent = scratch_.path();
+  auto runner = std::make_unique<RunnerProcess>(toolchain_, options);
+  ++runners_;
+  return {runner.release(), [this](RunnerProcess* finished) {
+            delete finished;
+            --runners_;
+          }};
+}
+
+std::vector<std::string> Workbench::disturbances() const { return target().disturbances(*machine_.device, runners_ + 1); }
+
+void Workbench::start_oracle() {
+  if (oracle_ && oracle_->alive()) return;
+  open_ops_.clear();
+  connected_ = false;
+  oracle_ = std::make_unique<Oracle>(find_python(python_), arena_.get(), on_host());
+}
+
+void Workbench::connect_oracle() {
+  start_oracle();
+  if (connected_) return;
+  // Built while PyTorch loads.
+  const fs::path library = toolchain_.runtime().device;
+  oracle_->ask("connect", {{"library", library}, {"device", *machine_.device}});
+  connected_ = true;
+  // In /tmp whatever TMPDIR says, so that all users of the machine meet at one file.
+  device_lock_.emplace(environment_variable("HAWKEYE_DEVICE_LOCK").value_or("/tmp/hawkeye-" + machine_.device->uuid + ".lock"));
+}
+
+void Workbench::find_peaks() {
+  for (const auto& peaks : machine_.architecture.peaks) {
+    if (!contains(machine_.device->name, peaks.card)) continue;
+    peaks_ = peaks;
+    return;
+  }
+  const Json measured = oracle_->ask("peaks");
+  peaks_ = {.card = "measured", .terabytes_per_second = measured.at("bytes_per_second").get<double>() / 1e12};
+  if (const double flops = measured.at("flops_per_second"); flops > 0) peaks_.tflops["float32"] = flops / 1e12;
+}
+
+Json Workbench::ask_oracle(const std::string& action, Json arguments) {
+  const std::scoped_lock lock(oracle_mutex_);
+  start_oracle();
+  return oracle_->ask(action, std::move(arguments));
+}
+
+void Workbench::close(const std::string& key) {
+  const std::scoped_lock lock(oracle_mutex_);
+  if (open_ops_.erase(key) > 0 && oracle_->alive()) oracle_->ask("close", {{"key", key}});
+}
+
+Workbench::Turn::Turn(Workbench& bench, const OpHandle& op, const Progress& progress)
+    : bench_(bench), key_(op.key), oracle_lock_(bench.oracle_mutex_) {
+  if (!bench.connected_) progress("starting PyTorch");
+  bench.connect_oracle();
+  const bool is_open = bench.open_ops_.contains(key_);
+  if (!is_open) {
+    progress("loading the op");
+    bench.oracle_->ask("plan", {{"op", op.request}, {"against", op.baseline_files}});
+  }
+  if (bench.on_host()) host_lock_ = std::unique_lock(bench.host_mutex_);
+  device_lock_ = std::unique_lock(*bench.device_lock_, std::try_to_lock);
+  if (!device_lock_) {
+    progress("waiting for another hawkeye to finish with the device");
+    device_lock_.lock();
+  }
+  if (bench.peaks_.card.empty()) bench.find_peaks();
+  if (!is_open) {
+    progress("calibrating tolerances");
+    bench.open_ops_.emplace(key_, bench.oracle_->ask("open", {{"key", key_}}).get<OpInfo>());
+  }
+}
+
+}  // namespace hawkeye

@@ -1,0 +1,178 @@
+"""The one block of memory that the oracle shares with a runner: inputs, outputs, guard bands."""
+
+import itertools
+import mmap
+import os
+import weakref
+from typing import Any
+
+import torch
+
+from .device import Device
+from .problem import Inputs, Problem, Slot
+from .tensors import KERNEL_DTYPES, as_bytes, dtype_name, release_cached_memory, same_bytes
+
+ARENA_DESCRIPTOR = 4
+GUARD_BYTES = 16384
+ALIGNMENT = 1024
+# Reads as NaN in every floating-point type, so a kernel that reads past an edge shows it.
+GUARD = 0xFF
+# Two, since an op may rightly produce NaN or -1.
+POISONS = (0xFF, 0x7B)
+
+
+class Layout:
+    """Where each tensor of one problem lies. Inputs come first."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.slots = problem.inputs + problem.outputs
+        self.offsets = []
+        end = 0
+        for slot in self.slots:
+            self.offsets.append(-(-(end + GUARD_BYTES) // ALIGNMENT) * ALIGNMENT)
+            end = self.offsets[-1] + slot.bytes
+        self.bytes = -(-(end + GUARD_BYTES) // ALIGNMENT) * ALIGNMENT
+        self.input_bytes = [*self.offsets, self.bytes][len(problem.inputs)]
+
+    def guards(self) -> list[slice]:
+        """The band before each tensor, and one after the last."""
+        ends = [offset + slot.bytes for offset, slot in zip(self.offsets, self.slots, strict=True)]
+        return list(map(slice, [0, *ends], [*self.offsets, self.bytes]))
+
+    def to_json(self) -> dict[str, Any]:
+        slots = [
+            {
+                "offset": offset,
+                "bytes": slot.bytes,
+                "shape": slot.shape,
+                "dtype": KERNEL_DTYPES.index(dtype_name(slot.dtype)),
+                "written": _is_written(slot),
+            }
+            for offset, slot in zip(self.offsets, self.slots, strict=True)
+        ]
+        count = len(self.problem.inputs)
+        return {
+            "inputs": slots[:count],
+            "outputs": slots[count:],
+            "input_bytes": self.input_bytes,
+            "arguments": self.problem.argument_count,
+        }
+
+
+def _is_written(slot: Slot) -> bool:
+    return slot.updated or slot.role == "output"
+
+
+class Arena:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._memory = torch.empty(0, dtype=torch.uint8)
+        self._file: torch.Tensor | None = None
+        self._description: dict[str, Any] = {}
+        self._mirrored = os.environ.get("HAWKEYE_IPC") == "off"
+        self._layout: Layout | None = None
+        self._views: list[torch.Tensor] = []
+        self._staged: dict[int, weakref.ref[torch.Tensor]] = {}
+        self._weights_version = 0
+        self._poisons = itertools.cycle(POISONS)
+        self.poison = POISONS[0]
+
+    def reserve(self, size: int, ipc_refused: bool) -> dict[str, Any]:
+        """Makes room for one evaluation, and says how a runner reaches it."""
+        self._layout, self._views = None, []
+        self._poisons = itertools.cycle(POISONS)
+        if len(self._memory) != size or ipc_refused:
+            self._mirrored |= ipc_refused
+            self._reallocate(size)
+        return self._description
+
+    def _reallocate(self, size: int) -> None:
+        if self._memory.is_cuda:
+            self._device.release(self._memory)
+        self._memory, self._file = torch.empty(0, dtype=torch.uint8), None
+        os.ftruncate(ARENA_DESCRIPTOR, 0)
+        self._description = {"bytes": size}
+        if self._device.is_gpu:
+            release_cached_memory(self._device.torch, above=1 << 28)
+            self._memory = self._device.allocate(size)
+            if not self._mirrored and (handle := self._device.share(self._memory)):
+                self._description["handle"] = handle
+                return
+        os.ftruncate(ARENA_DESCRIPTOR, size)
+        file = torch.frombuffer(mmap.mmap(ARENA_DESCRIPTOR, size), dtype=torch.uint8)
+        if self._device.is_gpu:
+            self._file = file
+        else:
+            self._memory = file
+        self._description["mirrored"] = self._device.is_gpu or self._mirrored
+
+    def input_region(self, layout: Layout) -> torch.Tensor:
+        return self._memory[: layout.input_bytes]
+
+    def next_poison(self) -> None:
+        self.poison = next(self._poisons)
+
+    def stage(self, layout: Layout, inputs: Inputs) -> dict[str, Any]:
+        """Writes the inputs and poisons the outputs. Returns the layout for the runner."""
+        if layout is not self._layout:
+            self._layout, self._staged = layout, {}
+            self._weights_version += 1
+            self._views = [
+                self._memory[offset : offset + slot.bytes]
+                for offset, slot in zip(layout.offsets, layout.slots, strict=True)
+            ]
+            for guard in layout.guards():
+                self._memory[guard] = GUARD
+        count = len(inputs.tensors)
+        for i, tensor in enumerate(inputs.tensors):
+            is_new = i not in self._staged or self._staged[i]() is not tensor
+            if is_new or layout.slots[i].updated:
+                self._views[i].copy_(as_bytes(tensor))
+                self._staged[i] = weakref.ref(tensor)
+                self._weights_version += is_new and i >= layout.problem.argument_count
+        for view in self._views[count:]:
+            view.fill_(self.poison)
+        if self._file is not None:
+            self._file.copy_(self._memory)
+        self._device.evict(self._views[:count])
+        self._device.synchronize()
+        return layout.to_json() | {
+            "scalars": list(map(repr, inputs.scalars())),
+            "weights": self._weights_version,
+        }
+
+    def collect(self, layout: Layout) -> list[torch.Tensor]:
+        """What the kernel wrote, in the order of Problem.results."""
+        if self._file is not None:
+            self._memory.copy_(self._file)
+        typed = [
+            (slot, view.view(slot.dtype).view(slot.shape))
+            for slot, view in zip(layout.slots, self._views, strict=True)
+            if _is_written(slot)
+        ]
+        return [t for slot, t in typed if not slot.updated] + [
+            t for slot, t in typed if slot.updated
+        ]
+
+    def fingerprint(self, layout: Layout, seed: int) -> int:
+        written = [
+            view for slot, view in zip(layout.slots, self._views, strict=True) if _is_written(slot)
+        ]
+        return self._device.fingerprint(written, seed)
+
+    def damage(self, layout: Layout, inputs: Inputs) -> str | None:
+        """What the kernel wrote that it must not have."""
+        bands = [self._memory[guard] for guard in layout.guards()]
+        if bool((torch.cat(bands) != GUARD).any()):
+            for i, band in enumerate(bands):
+                if touched := (band != GUARD).nonzero().flatten().tolist():
+                    if i == len(layout.slots) or (
+                        i > 0 and touched[0] < len(band) - 1 - touched[-1]
+                    ):
+                        return f"wrote out of bounds, up to {touched[-1] + 1} bytes past the end of {layout.slots[i - 1].name}"
+                    return f"wrote out of bounds, up to {len(band) - touched[0]} bytes before the start of {layout.slots[i].name}"
+        for slot, view, tensor in zip(layout.slots, self._views, inputs.tensors, strict=False):
+            if not slot.updated and not same_bytes(view, tensor):
+                return f"modified its input {slot.name}, which is read-only"
+        return None

@@ -1,0 +1,96 @@
+"""What a kernel is timed against: eager PyTorch, torch.compile, and the user's own files."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from .case import Case
+from .errors import BadInput, is_out_of_memory, summarize, users_code
+from .op_file import load_module, require
+from .problem import Problem, state_of
+
+EAGER = "eager"
+WARM_UP_CALLS = 2
+
+
+def _copy_weights(source: nn.Module, target: nn.Module, file: Path) -> None:
+    """By name; or in order, since a ModelNew often renames its layers."""
+    ours = {name: tensor for name, _, tensor in state_of(source)}
+    theirs = {name: tensor for name, _, tensor in state_of(target)}
+    if ours.keys() <= theirs.keys():
+        pairs = [(tensor, theirs[name]) for name, tensor in ours.items()]
+    else:
+        pairs = list(zip(ours.values(), theirs.values(), strict=False))
+    if len(pairs) < len(ours) or any(a.shape != b.shape for a, b in pairs):
+        raise BadInput(
+            f"--against {file}: ModelNew's parameters do not match Model's by name or by order. Give it the same state dict."
+        )
+    for ours_tensor, theirs_tensor in pairs:
+        theirs_tensor.copy_(ours_tensor)
+
+
+class Baselines:
+    """The baselines of one shape. Files are loaded at once, so that a broken one stops the run early."""
+
+    def __init__(self, problem: Problem, files: dict[str, str]) -> None:
+        self._problem = problem
+        self._files = {name: Path(file).absolute() for name, file in files.items()}
+        self._ready = False
+        self.warnings: list[str] = []
+        self.functions: dict[str, Callable[..., Any]] = {}
+        if problem.request.baseline in (EAGER, "both"):
+            self.functions[EAGER] = problem.model
+        for name, file in self._files.items():
+            model_class = require(
+                load_module(file, {}),
+                "ModelNew",
+                "a torch.nn.Module with the constructor and forward of the op's Model",
+            )
+            with users_code(file, "constructing ModelNew"):
+                model = problem.build(model_class)
+            _copy_weights(problem.model, model, file)
+            self.functions[name] = model
+
+    def _warm_up(self, function: Callable[..., Any], case: Case) -> list[torch.Tensor]:
+        results = self._problem.bind(case.inputs, function)()
+        for _ in range(WARM_UP_CALLS):
+            self._problem.bind(case.inputs, function)()
+        return results
+
+    def _check(self, name: str, results: list[torch.Tensor], case: Case) -> None:
+        expected = [(slot.dtype, slot.shape) for slot in self._problem.results]
+        agrees = [(t.dtype, t.shape) for t in results] == expected and all(
+            case.judge(i, t).passed for i, t in enumerate(results)
+        )
+        if not agrees:
+            self.warnings.append(
+                f"The baseline {name} does not pass the op's own check, so a ratio to it may be unfair."
+            )
+
+    def prepare(self, case: Callable[[], Case]) -> None:
+        """Compiles and autotunes, which can take a minute; put off until a kernel is correct."""
+        if self._ready:
+            return
+        request, sample = self._problem.request, case()
+        for name, file in self._files.items():
+            with users_code(file, "running ModelNew"):
+                results = self._warm_up(self.functions[name], sample)
+            self._check(name, results, sample)
+        modes = {"compile": "default"} if request.baseline in ("compile", "both") else {}
+        if request.max_autotune:
+            # The gate already hides launch time, and a CUDA graph would add copies of the inputs.
+            modes["compile_max_autotune"] = "max-autotune-no-cudagraphs"
+        for name, mode in modes.items():
+            try:
+                compiled = torch.compile(self._problem.model, mode=mode, dynamic=False)
+                self._warm_up(compiled, sample)
+                self.functions[name] = compiled
+            except Exception as error:
+                cause = "out of memory" if is_out_of_memory(error) else summarize(error)
+                self.warnings.append(
+                    f"torch.compile failed, so the baseline {name} is missing: {cause}"
+                )
+        self._ready = True

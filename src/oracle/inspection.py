@@ -1,0 +1,151 @@
+"""An op's signature, warnings and memory needs, from a dry run that allocates nothing."""
+
+import math
+from typing import Any
+
+import torch
+from torch import nn
+
+from .errors import BadInput, MachineLacks, OracleError
+from .op_file import constants_of
+from .problem import CPU, Problem, Slot
+from .request import OpRequest, Overrides, format_set
+from .tensors import dtype_name
+
+META = torch.device("meta")
+
+# The arena, the oracle's inputs and expected outputs, and a baseline's outputs.
+COPIES_IN_MEMORY = 2.5
+
+
+def dry_run(request: OpRequest, overrides: Overrides) -> Problem | None:
+    """The op on the meta device; None if it needs real numbers, or is broken."""
+    for build_on in (META, CPU):
+        try:
+            return Problem(request, overrides, META, build_on)
+        except OracleError:
+            continue
+    return None
+
+
+def survey(request: OpRequest, overrides: Overrides) -> Problem:
+    """The cheapest run that gives the signature. A broken op fails here with its real error."""
+    return dry_run(request, overrides) or Problem(request, overrides, CPU)
+
+
+def _memory_needed(problem: Problem) -> float:
+    return COPIES_IN_MEMORY * problem.bytes + max(0, problem.trace.peak_bytes - problem.bytes)
+
+
+def _shrunk_to_fit(problem: Problem, overrides: Overrides, available: int) -> Overrides | None:
+    """Halves sizes in the order of the file, where the batch usually comes first."""
+    needed = _memory_needed(problem)
+    for name, size in constants_of(problem.module).items():
+        while type(size) is int and size > 1 and needed > available:
+            size = max(1, size >> max(1, int(math.log2(needed / available)) // 2))
+            smaller = dry_run(problem.request, overrides | {name: str(size)})
+            if smaller is None or _memory_needed(smaller) > 0.8 * needed:
+                break
+            overrides, needed = overrides | {name: str(size)}, _memory_needed(smaller)
+    return overrides if needed <= available else None
+
+
+def require_memory(problem: Problem, overrides: Overrides, available: int) -> None:
+    if _memory_needed(problem) <= available:
+        return
+    smaller = _shrunk_to_fit(problem, overrides, available)
+    advice = (
+        f"It fits with --set {format_set(smaller)}"
+        if smaller
+        else "Shrink it with --set NAME=VALUE"
+    )
+    raise MachineLacks(
+        f"{problem.file} needs about {_memory_needed(problem) / 2**30:.1f} GiB of memory to verify, and the device "
+        f"has {available / 2**30:.1f} GiB. {advice}."
+    )
+
+
+def _describe_slot(slot: Slot) -> dict[str, Any]:
+    return {
+        "name": slot.name,
+        "dtype": dtype_name(slot.dtype),
+        "shape": slot.shape,
+        "role": slot.role,
+        "updated": slot.updated,
+    }
+
+
+def _flops_by_dtype(problem: Problem) -> dict[str, float]:
+    """A kernel need not multiply in a wider type than the bulk of its inputs have."""
+    flops: dict[str, float] = {}
+    bulk = max(problem.inputs, key=lambda slot: slot.bytes, default=None)
+    for dtype, count in problem.trace.needed_flops().items():
+        narrower = (
+            bulk is not None
+            and bulk.dtype.is_floating_point
+            and bulk.dtype.itemsize < dtype.itemsize
+        )
+        name = dtype_name(bulk.dtype if bulk and narrower else dtype)
+        flops[name] = flops.get(name, 0) + count
+    return flops
+
+
+def _signature(problem: Problem) -> dict[str, Any]:
+    return {
+        "set": problem.label,
+        "inputs": [_describe_slot(slot) for slot in problem.inputs],
+        "outputs": [_describe_slot(slot) for slot in problem.outputs],
+        "scalars": [
+            {"name": name, "value": value if math.isfinite(value) else None}
+            for name, value in problem.scalars
+        ],
+        "constructor": {
+            name: repr(value)[:200] for name, value in problem.constructor_values().items()
+        },
+        "flops": _flops_by_dtype(problem),
+        "bytes": problem.bytes,
+    }
+
+
+def _warnings(problem: Problem) -> list[str]:
+    warnings = []
+    modal = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
+    names = sorted(
+        {type(module).__name__ for module in problem.model.modules() if isinstance(module, modal)}
+    )
+    if names and not problem.request.train:
+        warnings.append(
+            f"The model runs in eval mode, which changes {', '.join(names)}: running statistics are used "
+            "and dropout is off. --train gives train mode."
+        )
+    if problem.trace.random_operators:
+        warnings.append(
+            f"forward draws random numbers ({problem.trace.random_operators[0]}), which no kernel can match. Pass them in as an input."
+        )
+    if updated := [slot.name for slot in problem.inputs if slot.updated]:
+        warnings.append(f"The op updates {', '.join(updated[:6])} in place, so a kernel must too.")
+    if problem.rebinds_state:
+        warnings.append(
+            "forward replaces a tensor attribute of the model. A kernel gets its first value, and the new one is not checked."
+        )
+    if outside := [k for k, v in vars(problem.module).items() if isinstance(v, torch.Tensor)]:
+        warnings.append(
+            f"Module-level tensors ({', '.join(outside[:6])}) are not passed to kernels. If forward uses one, make it a buffer or an input."
+        )
+    return warnings
+
+
+def describe(problems: list[Problem]) -> dict[str, Any]:
+    """OpInfo in src/evaluate/op.hpp."""
+    first = problems[0]
+    for other in problems[1:]:
+        if (len(other.inputs), len(other.outputs)) != (len(first.inputs), len(first.outputs)):
+            raise BadInput(
+                f"--set {other.label} changes the number of tensors, so one kernel cannot serve both shapes. Run them apart."
+            )
+    return {
+        "shapes": [_signature(problem) for problem in problems],
+        "constants": {name: repr(value) for name, value in constants_of(first.module).items()},
+        "operators": first.trace.operators[:10000],
+        "warnings": _warnings(first),
+    }

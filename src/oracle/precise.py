@@ -1,0 +1,62 @@
+"""Runs an op in float64, whatever precision its code asks for."""
+
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map
+
+from .errors import OracleError
+from .problem import Inputs, Problem
+from .tensors import COMPUTE_DTYPES, release_cached_memory
+from .trace import OperatorMode, written_tensors
+
+# A float64 copy of a larger op would take several times the memory of the op itself.
+LARGEST_OP_BYTES = 2 << 30
+
+
+def _widen(value: Any) -> Any:
+    if isinstance(value, torch.dtype) and value in COMPUTE_DTYPES:
+        return torch.float64
+    if isinstance(value, torch.Tensor) and value.dtype in COMPUTE_DTYPES:
+        return value.double()
+    return value
+
+
+class _Widening(OperatorMode):
+    """Makes `.float()`, `.bfloat16()` and new tensors float64."""
+
+    def intercept(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if func.is_view or written_tensors(func, args, kwargs):
+            return func(*args, **kwargs)
+        return tree_map(_widen, func(*tree_map(_widen, args), **tree_map(_widen, kwargs)))
+
+
+def can_run_precisely(problem: Problem, memory_bytes: int) -> bool:
+    # A GPU reports that it is out of memory, but the host kills the process.
+    fits = problem.device.type == "cuda" or 16 * problem.trace.peak_elements < memory_bytes
+    return fits and problem.bytes <= LARGEST_OP_BYTES and not problem.trace.reads_float_bits
+
+
+def run_precisely(
+    problem: Problem, inputs: Inputs, nudge: float = 0.0
+) -> list[torch.Tensor] | None:
+    """The results in float64, or None where the op cannot run so.
+
+    `nudge` first changes each input by a random fraction up to that, as rounding would.
+    """
+    try:
+        wide = {i: _widen(tensor) for i, tensor in enumerate(inputs.tensors)}
+        for i, tensor in wide.items():
+            if nudge and tensor.dtype == torch.float64:
+                wide[i] = torch.empty_like(tensor).uniform_(1 - nudge, 1 + nudge).mul_(tensor)
+        with _Widening():
+            results = problem.run(inputs.replace(wide))
+        # Float32 holds the truth about a narrower output well enough, in half the memory.
+        return [
+            result.float() if result.dtype == torch.float64 and slot.dtype.itemsize < 4 else result
+            for result, slot in zip(results, problem.results, strict=True)
+        ]
+    except (OracleError, torch.cuda.OutOfMemoryError):
+        return None
+    finally:
+        release_cached_memory(problem.device)

@@ -1,0 +1,112 @@
+"""Answers the worker's requests, one JSON object a line. docs/architecture.md lists them."""
+
+import json
+import os
+import sys
+import traceback
+from typing import Any
+
+import torch
+
+from .arena import ARENA_DESCRIPTOR, Arena
+from .checks import Checks
+from .device import Device
+from .errors import BadInput, MachineLacks, OracleError, is_out_of_memory, summarize
+from .inspection import describe, survey
+from .problem import CPU, Problem
+from .request import OpRequest
+from .self_test import self_test
+from .session import Session
+
+CHANNEL_DESCRIPTOR = 3
+# `inspect` also tests the verifier on an op that is cheap enough to run.
+SMALL_OP_BYTES = 32 << 20
+SMALL_OP_FLOPS = 1e9
+
+
+class Server:
+    def __init__(self) -> None:
+        self._hardware: tuple[Device, Arena] | None = None
+        self._sessions: dict[str, Session] = {}
+
+    def handle(self, request: dict[str, Any]) -> dict[str, Any]:
+        action = request.pop("do")
+        owner = self._sessions[request.pop("session")] if "session" in request else self
+        reply: dict[str, Any] = getattr(owner, action)(**request)
+        return reply
+
+    def hello(self) -> dict[str, Any]:
+        gpu = (
+            f"CUDA {torch.version.cuda}"
+            if torch.version.cuda
+            else f"ROCm {torch.version.hip}"
+            if torch.version.hip
+            else "CPU only"
+        )
+        return {"torch": f"{torch.__version__} ({gpu})", "gpu": torch.cuda.is_available()}
+
+    def inspect(self, op: dict[str, Any]) -> dict[str, Any]:
+        request = OpRequest.from_json(op)
+        shapes = request.timed_shapes()
+        problems = [survey(request, shape) for shape in shapes]
+        for shape in request.range_shapes()[:2]:
+            survey(request, shape)
+        info = describe(problems)
+        trace = problems[0].trace
+        small = (
+            max(problems[0].bytes, trace.peak_bytes) <= SMALL_OP_BYTES
+            and trace.needed_flops().total() <= SMALL_OP_FLOPS
+        )
+        if small and len(trace.operators) < 500 and not trace.random_operators:
+            checks = Checks(Problem(request, shapes[0], CPU), 64 * SMALL_OP_BYTES)
+            try:
+                info["warnings"] += self_test(checks)
+            except BadInput as refusal:
+                info["warnings"].append(str(refusal))
+        return info
+
+    def connect(self, library: str, device: dict[str, Any]) -> dict[str, Any]:
+        opened = Device(library, device)
+        self._hardware = opened, Arena(opened)
+        return {}
+
+    def peaks(self) -> dict[str, Any]:
+        assert self._hardware is not None, "not connected"
+        return self._hardware[0].peaks()
+
+    def open(self, key: str, op: dict[str, Any], against: dict[str, str]) -> dict[str, Any]:
+        assert self._hardware is not None, "not connected"
+        self._sessions[key] = Session(OpRequest.from_json(op), against, *self._hardware)
+        return self._sessions[key].info
+
+    def close(self, key: str) -> dict[str, Any]:
+        self._sessions.pop(key, None)
+        return {}
+
+
+def _answer(server: Server, request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return server.handle(request)
+    except OracleError as error:
+        return {"error": str(error), "exit_code": error.exit_code}
+    except Exception as error:
+        if is_out_of_memory(error):
+            message = "out of memory while verifying. Shrink the op with --set NAME=VALUE, or free the device."
+        else:
+            message = f"the oracle failed with {summarize(error)}. Please report it:\n{traceback.format_exc(-4)}"
+        return {"error": message, "exit_code": MachineLacks.exit_code}
+
+
+def main() -> None:
+    torch.set_grad_enabled(False)
+    # An op file may parse its own command line, and programs that it starts must not inherit these.
+    del sys.argv[1:]
+    for descriptor in (CHANNEL_DESCRIPTOR, ARENA_DESCRIPTOR):
+        os.set_inheritable(descriptor, False)
+    server = Server()
+    with (
+        open(CHANNEL_DESCRIPTOR, "rb") as requests,
+        open(os.dup(CHANNEL_DESCRIPTOR), "w") as replies,
+    ):
+        for line in requests:
+            print(json.dumps(_answer(server, json.loads(line))), file=replies, flush=True)

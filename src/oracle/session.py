@@ -1,0 +1,167 @@
+"""One open op: stages cases in the arena for a runner, and judges what comes back."""
+
+import math
+from typing import Any
+
+import torch
+
+from .arena import Arena, Layout
+from .baselines import EAGER, Baselines
+from .case import Case, Finding
+from .checks import Checks
+from .device import Device
+from .diagnosis import diagnose
+from .errors import users_code
+from .inspection import describe, dry_run, require_memory
+from .problem import Problem
+from .request import OpRequest
+from .self_test import self_test
+from .tensors import as_bytes, release_cached_memory
+
+
+def _set_precision_policy(request: OpRequest) -> None:
+    """PyTorch gets what the kernel gets, whatever the op file or the defaults say."""
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cuda.matmul.allow_tf32 = request.allow_tf32
+    torch.backends.cudnn.allow_tf32 = request.allow_tf32
+
+
+def _accuracy(case: Case, position: int, finding: Finding) -> dict[str, Any]:
+    expectation = case.expectations.get(position)
+    figures = {
+        "norm_error": finding.errors.norm,
+        "norm_tolerance": finding.tolerance.norm,
+        "element_error": finding.errors.element,
+        "element_tolerance": finding.tolerance.element,
+        "own_norm_error": expectation.own_error.norm if expectation else 0.0,
+    }
+    # JSON has no infinity.
+    return {name: value if math.isfinite(value) else 1e300 for name, value in figures.items()} | {
+        "output": finding.slot.name,
+        "reference": "float64" if expectation and case.truth else "own",
+    }
+
+
+def _digest(results: list[torch.Tensor]) -> int:
+    """Only to tell whether two wrong answers are the same one."""
+    chunks = (chunk for result in results for chunk in as_bytes(result).split(1 << 24))
+    return hash(tuple(int(chunk.sum()) for chunk in chunks))
+
+
+class Session:
+    def __init__(
+        self, request: OpRequest, against: dict[str, str], device: Device, arena: Arena
+    ) -> None:
+        self._request, self._device, self._arena = request, device, arena
+        timed = request.timed_shapes()
+        shapes = timed + request.range_shapes()
+        dry = [dry_run(request, shape) for shape in shapes]
+        for problem, shape in zip(dry, shapes, strict=True):
+            if problem:
+                require_memory(problem, shape, device.memory_bytes)
+
+        problems = [Problem(request, shape, device.torch) for shape in shapes]
+        self._baselines = [Baselines(problem, against) for problem in problems[: len(timed)]]
+        _set_precision_policy(request)
+        self._checks = [
+            Checks(p, device.memory_bytes, len(problems), timed=i < len(timed))
+            for i, p in enumerate(problems)
+        ]
+        self._layouts = [Layout(problem) for problem in problems]
+        # The dry run counts operations alike on every device; fused operators hide them.
+        self.info = describe([d or p for d, p in zip(dry[: len(timed)], problems, strict=False)])
+        for checks in self._checks[: len(timed)]:
+            self.info["warnings"] += [
+                w for w in self_test(checks) if w not in self.info["warnings"]
+            ]
+
+        self._shape = 0
+        self._case: Case | None = None
+        self._kind = "plain"
+        self.end()
+
+    def begin(self, ipc_refused: bool = False) -> dict[str, Any]:
+        _set_precision_policy(self._request)
+        return {
+            "arena": self._arena.reserve(
+                max(layout.bytes for layout in self._layouts), ipc_refused
+            ),
+            "checks": [len(checks) for checks in self._checks],
+        }
+
+    def end(self) -> dict[str, Any]:
+        self._case = None
+        release_cached_memory(self._device.torch, above=1 << 30)
+        return {}
+
+    def choose(self, shape: int, check: int | None = None) -> dict[str, Any]:
+        """Makes one check the current case or, without one, contents never seen before."""
+        checks = self._checks[shape]
+        if check is None:
+            reusable = (
+                self._case
+                and self._kind == "unseen"
+                and self._shape == shape
+                and checks.draws_slowly
+            )
+            previous, self._case = self._case.inputs if self._case and reusable else None, None
+            self._case, self._kind = checks.unseen(previous), "unseen"
+        else:
+            self._case = None
+            self._case, self._kind = (
+                checks.case(check),
+                "plain" if checks.is_plain(check) else "varied",
+            )
+        self._shape = shape
+        self._arena.next_poison()
+        return {"label": self._case.label} if self._case else {}
+
+    @property
+    def _current(self) -> Case:
+        assert self._case is not None, "no case is chosen"
+        return self._case
+
+    def stage(self) -> dict[str, Any]:
+        return self._arena.stage(self._layouts[self._shape], self._current.inputs)
+
+    def judge(self, seed: int, fingerprint: int) -> dict[str, Any]:
+        case, layout = self._current, self._layouts[self._shape]
+        results = self._arena.collect(layout)
+        if damage := self._arena.damage(layout, case.inputs):
+            return {"fault": f"the kernel {damage}."}
+        judge = self._checks[self._shape].judge_timed if self._kind == "unseen" else Case.judge
+        findings = [judge(case, i, got) for i, got in enumerate(results)]
+        if self._arena.fingerprint(layout, seed) != fingerprint:
+            return {
+                "fault": "the outputs were still being written after the clock had stopped. All work must be on "
+                "call->stream, or joined to it, and no thread may go on after hawkeye_run returns."
+            }
+        reply: dict[str, Any] = {}
+        failed = [i for i, finding in enumerate(findings) if not finding.passed]
+        # A tolerance that had to be widened past all meaning says nothing against the kernel.
+        if failed and (self._kind != "varied" or case.is_telling()):
+            reports = [
+                diagnose(case, i, results[i], findings[i], self._arena.poison) for i in failed[:3]
+            ]
+            reply = {"fault": "\n".join(reports), "digest": str(_digest(results))}
+        if self._kind == "plain":
+            reply["accuracy"] = [_accuracy(case, i, finding) for i, finding in enumerate(findings)]
+        return reply
+
+    def baselines(self, shape: int) -> dict[str, Any]:
+        self._case = None
+        baselines = self._baselines[shape]
+        baselines.prepare(lambda: self._checks[shape].unseen(None))
+        return {"names": list(baselines.functions), "warnings": baselines.warnings}
+
+    def time(self, name: str, gate_us: float) -> dict[str, Any]:
+        case = self._current
+        call = case.problem.bind(case.inputs, self._baselines[self._shape].functions[name])
+        self._device.evict(case.inputs.tensors)
+        with users_code(case.problem.file, f"timing the baseline {name}"):
+            results, reading = self._device.time(
+                call, self._arena.input_region(self._layouts[self._shape]), gate_us
+            )
+        if name == EAGER:
+            case.own = results
+        return reading

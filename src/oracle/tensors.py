@@ -1,0 +1,60 @@
+"""Small facts about tensors, and ways to walk large ones."""
+
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+# In the order of hawkeye_dtype in kernel.h.
+KERNEL_DTYPES = (
+    "float32", "float64", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu",
+    "float4_e2m1fn_x2", "int8", "uint8", "int16", "int32", "int64", "bool",
+)  # fmt: skip
+
+# The types that ops compute in. FP8 and FP4 are storage: casting to them is part of the maths.
+COMPUTE_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+
+_BYTES_AT_ONCE = 1 << 28
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def byte_count(tensor: torch.Tensor) -> int:
+    return tensor.numel() * tensor.element_size()
+
+
+def tensors_in(tree: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def storage_key(tensor: torch.Tensor) -> int:
+    """Equal for views of one storage, on the meta device too."""
+    return int(tensor.untyped_storage()._cdata)
+
+
+def flat(tensor: torch.Tensor) -> torch.Tensor:
+    """The elements in row-major order; a view if the tensor is dense."""
+    return tensor.contiguous().as_strided((tensor.numel(),), (1,))
+
+
+def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    return flat(tensor).view(torch.uint8)
+
+
+def same_bytes(first: torch.Tensor, second: torch.Tensor) -> bool:
+    first, second = as_bytes(first), as_bytes(second)
+    if all(t.numel() % 8 == 0 and t.storage_offset() % 8 == 0 for t in (first, second)):
+        first, second = first.view(torch.int64), second.view(torch.int64)
+    step = _BYTES_AT_ONCE // first.element_size()
+    return all(map(torch.equal, first.split(step), second.split(step)))
+
+
+def release_cached_memory(device: torch.device, above: int = 4 << 30) -> None:
+    """PyTorch keeps what it has freed, but the arena and the runner allocate outside it."""
+    if (
+        device.type == "cuda"
+        and torch.cuda.memory_reserved() - torch.cuda.memory_allocated() > above
+    ):
+        torch.cuda.empty_cache()

@@ -1,0 +1,126 @@
+"""Watches the ATen operators that a piece of the user's code runs."""
+
+from collections import Counter
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
+
+from .tensors import COMPUTE_DTYPES, byte_count, storage_key, tensors_in
+
+RANDOM_SOURCES = {"rand", "randn", "rand_like", "randn_like", "normal", "uniform"}
+_RANDOM = RANDOM_SOURCES | {
+    "bernoulli", "native_dropout", "multinomial", "randint", "randperm", "exponential", "poisson",
+}  # fmt: skip
+_AFFINE = {"add", "sub", "rsub", "mul", "div", "neg", "_to_copy", "clone", "cat", "stack", "copy",
+           "repeat", "_unsafe_view"}  # fmt: skip
+
+
+class OperatorMode(TorchDispatchMode):
+    """A dispatch mode that hands each operator to `intercept`."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # These modes never run under torch.compile, and asking for the guard imports it: 2 s.
+        return False
+
+    def __torch_dispatch__(
+        self,
+        func: Any,
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        return self.intercept(func, args, kwargs or {})
+
+    def intercept(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+def operator_name(func: Any) -> str:
+    """Without its overload, or the underscore of an in-place form."""
+    return str(func.overloadpacket.__name__).removesuffix("_")
+
+
+def written_tensors(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    declared = func._schema.arguments
+    values = dict(zip((argument.name for argument in declared), args, strict=False)) | kwargs
+    names = [a.name for a in declared if a.alias_info is not None and a.alias_info.is_write]
+    # Batch normalization updates its statistics without declaring it.
+    if values.get("training"):
+        names += ["running_mean", "running_var"]
+    return tensors_in([values.get(name) for name in names])
+
+
+class ForwardTrace(OperatorMode):
+    """What one call of forward does."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.operators: list[str] = []
+        self.written: set[int] = set()
+        self.flops: Counter[torch.dtype] = Counter()
+        self.batched_flops: Counter[torch.dtype] = Counter()
+        self.random_operators: list[str] = []
+        self.reads_float_bits = False
+        self.peak_bytes = 0
+        self.peak_elements = 0
+
+    def intercept(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = func(*args, **kwargs)
+        name = operator_name(func)
+        if func is torch.ops.aten.view.dtype:
+            self.reads_float_bits |= args[0].dtype in COMPUTE_DTYPES or args[1] in COMPUTE_DTYPES
+        if func.is_view:
+            return result
+        self.operators.append(name)
+        self.written.update(map(storage_key, written_tensors(func, args, kwargs)))
+        if name in _RANDOM:
+            self.random_operators.append(name)
+        touched = tensors_in((args, kwargs, result))
+        self.peak_bytes = max(self.peak_bytes, sum(map(byte_count, touched)))
+        self.peak_elements = max(self.peak_elements, sum(t.numel() for t in touched))
+        if count := flop_registry.get(func.overloadpacket):
+            tally = self.batched_flops if name == "bmm" else self.flops
+            tally[touched[0].dtype] += count(*args, **kwargs, out_val=result)
+        return result
+
+    def needed_flops(self) -> Counter[torch.dtype]:
+        """Under a triangular mask, half of each batched product is thrown away."""
+        share = 2 if {"tril", "triu"} & set(self.operators) else 1
+        return self.flops + Counter({k: v // share for k, v in self.batched_flops.items()})
+
+
+class DrawTrace(OperatorMode):
+    """Tells the inputs that are plain random numbers from those that get_inputs gave a meaning.
+
+    A gate that went through sigmoid, or a key that was normalized, has a domain that a kernel may
+    rely on. Numbers that were only shifted, scaled or cast have none.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._kinds: dict[int, str] = {}
+
+    def is_free(self, tensor: torch.Tensor) -> bool:
+        # What we did not see being made came from outside PyTorch, such as NumPy's generators.
+        return tensor.dtype in COMPUTE_DTYPES and self._kind(tensor) == "free"
+
+    def _kind(self, tensor: torch.Tensor) -> str:
+        return self._kinds.get(storage_key(tensor), "free")
+
+    def intercept(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = func(*args, **kwargs)
+        name = operator_name(func)
+        if func.is_view:
+            return result
+        sources = {self._kind(tensor) for tensor in tensors_in((args, kwargs))}
+        if name in RANDOM_SOURCES:
+            kind = "free"
+        elif sources <= {"constant"} and name not in _RANDOM:
+            kind = "constant"
+        else:
+            kind = "free" if name in _AFFINE and "shaped" not in sources else "shaped"
+        self._kinds.update({storage_key(tensor): kind for tensor in tensors_in(result)})
+        return result

@@ -1,0 +1,169 @@
+#include "runner/runner.hpp"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdio>
+
+#include "runner/bound_call.hpp"
+#include "runner/device/counters.h"
+#include "support/channel.hpp"
+#include "support/stopwatch.hpp"
+
+namespace hawkeye {
+namespace {
+
+class Runner {
+ public:
+  explicit Runner(const RunnerSettings& settings)
+      : settings_(settings), device_(settings.device_library, settings.device) {
+    if (!settings.counters_library.empty()) prepare_counters();
+  }
+
+  Json handle(const Json& request) {
+    const std::string action = request.at("do");
+    if (action == "attach") return attach(request);
+    if (action == "load") return load(request.at("kernel"));
+    if (action == "bind") return bind(request.at("layout"));
+    if (action == "call") return call(request);
+    if (action == "reset") return damage(bound_->reset());
+    if (action == "unbind") return unbind();
+    if (action == "profile") return profile();
+    throw std::logic_error("unknown request " + action);
+  }
+
+ private:
+  static Json damage(const std::string& what) { return what.empty() ? Json::object() : Json{{"damage", what}}; }
+
+  void prepare_counters() {
+    counters_ = SharedLibrary(settings_.counters_library);
+    const auto names = c_strings(settings_.counters);
+    const char* error = counters_ ? HAWKEYE_FIND(counters_, hk_counters_prepare)(names.data(), settings_.counters.size())
+                                  : counters_.error().c_str();
+    if (error != nullptr) counters_note_ = error;
+  }
+
+  Json attach(const Json& request) {
+    try {
+      arena_.emplace(device_, request.at("arena"));
+      return Json::object();
+    } catch (const std::runtime_error& error) {
+      return {{"refused", error.what()}};
+    }
+  }
+
+  Json load(const std::string& file) {
+    ::close(kArenaDescriptor);
+    confine(settings_.confinement);
+    const SharedLibrary library(file);
+    if (!library) throw std::runtime_error(library.error());
+    kernel_.emplace(library);
+    return Json::object();
+  }
+
+  Json bind(const Json& layout) {
+    arena_->fetch();
+    bound_.emplace(device_, *kernel_, arena_->span(), layout,
+                   settings_.separate_tensors ? Tensors::kSeparate : Tensors::kInArena);
+    Json reply = kernel_->prepare != nullptr ? timed({}, {}, 0, 0, [&] { return bound_->prepare(); }) : Json::object();
+    bound_->seal_prepared();
+    reply["workspace_bytes"] = bound_->workspace_bytes();
+    return reply;
+  }
+
+  Json unbind() {
+    const bool unchanged = bound_->prepared_unchanged();
+    bound_.reset();
+    return damage(unchanged ? "" : "hawkeye_run wrote to `prepared`, which only hawkeye_prepare may write");
+  }
+
+  /// Before a kernel is loaded this times an empty call, which shows what the runner itself costs.
+  Json call(const Json& request) {
+    arena_->fetch();
+    const double gate_us = request.at("gate_us");
+    Json reply = bound_ ? timed(bound_->inputs(), bound_->written(), gate_us, request.at("seed"), [&] { return bound_->run(); })
+                        : timed(arena_->span(), {arena_->span()}, gate_us, 0, [] { return HAWKEYE_OK; });
+    arena_->publish();
+    return reply;
+  }
+
+  template <typename Work>
+  Json timed(Span inputs, const std::vector<Span>& outputs, double gate_us, uint64_t seed, Work work) const {
+    require_success(device_.start_clock(device_.stream, inputs, gate_us));
+    const Stopwatch host;
+    const int returned = work();
+    const double host_us = host.microseconds();
+    Reading reading{};
+    require_success(device_.stop_clock(device_.stream, outputs.data(), outputs.size(), seed, &reading));
+    return {{"returned", returned}, {"time_us", reading.microseconds}, {"host_us", host_us},
+            {"gate_timed_out", reading.gate_timed_out != 0}, {"fingerprint", reading.fingerprint}};
+  }
+
+  Json profile() {
+    const CounterCallbacks callbacks{
+        .context = this,
+        .chill = [](void* self) { static_cast<Runner*>(self)->chill(); },
+        .call = [](void* self) { static_cast<Runner*>(self)->call_and_wait(); },
+        .report = [](void* self, int launch, const char* kernel, const char* counter, double value) {
+          static_cast<Runner*>(self)->note_counter(launch, kernel, counter, value);
+        }};
+    if (counters_note_.empty()) {
+      if (const char* error = HAWKEYE_FIND(counters_, hk_counters_collect)(&callbacks)) counters_note_ = error;
+    }
+    return {{"launches", launches_}, {"note", counters_note_}};
+  }
+
+  void chill() const {
+    bound_->reset();
+    device_.evict(arena_->span());
+    timed({}, {}, 0, 0, [] { return HAWKEYE_OK; });
+  }
+
+  void call_and_wait() const {
+    bound_->run();
+    uint64_t unused = 0;
+    require_success(HAWKEYE_FIND(device_.library, hk_fingerprint)(nullptr, 0, 0, &unused));
+  }
+
+  void note_counter(int launch, const char* kernel, const char* counter, double value) {
+    if (!std::isfinite(value)) return;
+    launches_[launch]["kernel"] = kernel;
+    launches_[launch]["counters"][counter] = value;
+  }
+
+  const RunnerSettings& settings_;
+  DeviceLibrary device_;
+  SharedLibrary counters_;
+  std::string counters_note_;
+  Json launches_ = Json::array();
+  std::optional<SharedArena> arena_;
+  std::optional<KernelFunctions> kernel_;
+  std::optional<BoundCall> bound_;
+};
+
+}  // namespace
+
+HAWKEYE_DEFINE_JSON(RunnerSettings, device_library, device, counters_library, counters, separate_tensors, confinement)
+
+void serve_runner(const RunnerSettings& settings) {
+  // What a kernel printed must survive its crash.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  Channel channel{Descriptor(kChannelDescriptor)};
+  // Never destroyed: after a fault the device cannot free anything, and nothing needs it to.
+  static std::optional<Runner> runner;
+  try {
+    runner.emplace(settings);
+    channel.send(Json::object());
+    while (const auto request = channel.receive()) {
+      const Json reply = runner->handle(*request);
+      std::fflush(stdout);
+      channel.send(reply);
+    }
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    channel.send({{"error", error.what()}});
+  }
+  ::_exit(0);
+}
+
+}  // namespace hawkeye
