@@ -24,7 +24,7 @@ Subcommand add_doctor(CLI::App& app);
 Subcommand add_taxonomy(CLI::App& app);
 Subcommand add_validate_cell(CLI::App& app);
 
-/// The processes that hawkeye starts for itself, hidden from --help.
-std::vector<Subcommand> add_internal(CLI::App& app);
+/// The processes that hawkeye starts for itself. Returns only if the arguments name none of them.
+void run_if_internal(const std::vector<std::string>& arguments);
 
 }  // namespace hawkeye::cli

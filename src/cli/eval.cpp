@@ -2,6 +2,7 @@
 #include "cli/shared_flags.hpp"
 #include "cli/verdict_text.hpp"
 #include "support/log.hpp"
+#include "taxonomy/taxonomy.hpp"
 
 namespace hawkeye::cli {
 namespace {
@@ -19,30 +20,42 @@ struct EvalFlags {
 /// A CUDA kernel on a machine without a GPU needs --arch or a GPU, not a C++ compiler's errors.
 void require_matching_language(const fs::path& kernel, const Architecture& architecture) {
   const std::string extension = kernel.extension();
-  if (extension == ".py") throw bad_input("{} is Python. The op comes first and then the kernel; a ModelNew goes after --against.", kernel.string());
+  if (extension == ".py")
+    throw bad_input(
+        "{} is Python. The op comes first and then the kernel; a ModelNew goes after --against.",
+        kernel.string());
   if ((extension != ".cu" && extension != ".hip") || extension == architecture.extension()) return;
-  throw machine_lacks("{} is a GPU kernel, but the architecture is {}. Run it on a machine with that GPU, or check that it "
-                      "builds with --arch {} --compile-only.", kernel.string(), architecture.name, extension == ".cu" ? "sm_90" : "gfx950");
+  throw machine_lacks(
+      "{} is a GPU kernel, but the architecture is {}. Run it on a machine with that GPU, or check "
+      "that it "
+      "builds with --arch {} --compile-only.",
+      kernel.string(), architecture.name, extension == ".cu" ? "sm_90" : "gfx950");
 }
 
 ExitCode run_eval(const EvalFlags& flags) {
-  const Candidate candidate{.source = read_kernel_file(flags.kernel), .effort = flags.quick ? Effort::kVerdict : Effort::kFinal,
-                            .profile = !flags.no_counters, .listing = flags.listing};
+  const Candidate candidate{.source = read_kernel_file(flags.kernel),
+                            .effort = flags.quick ? Effort::kVerdict : Effort::kFinal,
+                            .profile = !flags.no_counters,
+                            .listing = flags.listing};
   const auto worker = std::make_shared<Worker>(flags.machine.worker_options());
+  const Taxonomy taxonomy(flags.machine.taxonomy);
   require_matching_language(flags.kernel, worker->machine().architecture);
   const Progress progress = show_progress(fs::path(flags.kernel).filename());
   Evaluator evaluator(worker, flags.op, progress);
   for (const auto& warning : evaluator.op().warnings) log::warning(warning);
 
   Verdict verdict = evaluator.evaluate(candidate, progress);
+  taxonomy.score(verdict, evaluator.op(), evaluator.machine());
   for (const auto& warning : verdict.warnings) log::warning(warning);
-  verdict.warnings.insert(verdict.warnings.begin(), evaluator.op().warnings.begin(), evaluator.op().warnings.end());
+  verdict.warnings.insert(verdict.warnings.begin(), evaluator.op().warnings.begin(),
+                          evaluator.op().warnings.end());
   if (flags.json) {
     print_json(verdict);
   } else {
     print_text(format_verdict(verdict) + verdict.code.listing);
   }
-  return verdict.correct() || verdict.status == Status::kNotRun ? ExitCode::kSuccess : ExitCode::kAnswerIsNo;
+  return verdict.correct() || verdict.status == Status::kNotRun ? ExitCode::kSuccess
+                                                                : ExitCode::kAnswerIsNo;
 }
 
 }  // namespace
@@ -52,7 +65,8 @@ Subcommand add_eval(CLI::App& app) {
   auto* command = app.add_subcommand("eval", "Compile, verify, time and profile one kernel");
   command->add_option("OP", flags->op.path, "The op's Python file")->required();
   command->add_option("KERNEL", flags->kernel, "The kernel's source file")->required();
-  command->add_flag("--quick", flags->quick, "Fewer timed calls and no memory checker, as inside a run");
+  command->add_flag("--quick", flags->quick,
+                    "Fewer timed calls and no memory checker, as inside a run");
   command->add_flag("--no-counters", flags->no_counters, "Do not read hardware counters");
   command->add_flag("--listing", flags->listing, "Also print the machine code");
   add_json_flag(*command, flags->json);

@@ -21,19 +21,24 @@ std::string format_settings(const char* heading, const std::map<std::string, std
 
 std::string format_signature(const Signature& signature) {
   std::vector<std::vector<std::string>> rows;
-  for (const auto& [field, tensors] : {std::pair{"in", &signature.inputs}, std::pair{"out", &signature.outputs}}) {
+  for (const auto& [field, tensors] :
+       {std::pair{"in", &signature.inputs}, std::pair{"out", &signature.outputs}}) {
     for (size_t i = 0; i < tensors->size(); ++i) {
       const TensorInfo& tensor = (*tensors)[i];
-      rows.push_back({fmt::format("{}[{}]", field, i), tensor.name, format_type(tensor), tensor.role + (tensor.updated ? ", updated in place" : "")});
+      rows.push_back({fmt::format("{}[{}]", field, i), tensor.name, format_type(tensor),
+                      tensor.role + (tensor.updated ? ", updated in place" : "")});
     }
   }
   for (size_t i = 0; i < signature.scalars.size(); ++i) {
-    rows.push_back({fmt::format("scalars[{}]", i), signature.scalars[i].name, fmt::format("{}", signature.scalars[i].value)});
+    rows.push_back({fmt::format("scalars[{}]", i), signature.scalars[i].name,
+                    fmt::format("{}", signature.scalars[i].value)});
   }
   double flops = 0;
   for (const auto& [dtype, count] : signature.flops) flops += count;
-  return fmt::format("{}{}\n{}work: {} of memory traffic, {:.3g} GFLOP of matrix products\n", signature.set.empty() ? "" : "With " + signature.set + ":\n",
-                     format_table(rows), format_settings("constructor", signature.constructor), format_bytes(signature.bytes), flops / 1e9);
+  return fmt::format("{}{}\n{}work: {} of memory traffic, {:.3g} GFLOP of matrix products\n",
+                     signature.set.empty() ? "" : "With " + signature.set + ":\n",
+                     format_table(rows), format_settings("constructor", signature.constructor),
+                     format_bytes(signature.bytes), flops / 1e9);
 }
 
 ExitCode run_inspect(const InspectFlags& flags) {

@@ -10,6 +10,7 @@ namespace hawkeye::cli {
 namespace {
 
 ExitCode dispatch(int argc, char** argv) {
+  run_if_internal({argv + 1, argv + argc});
   CLI::App app("Turns a PyTorch op into a fast, verified GPU kernel.", "hawkeye");
   app.set_version_flag("--version", "hawkeye " HAWKEYE_VERSION);
   app.require_subcommand(0, 1);
@@ -20,7 +21,7 @@ ExitCode dispatch(int argc, char** argv) {
       "  hawkeye optimize examples/linear_attention.py\n"
       "  hawkeye eval --help");
 
-  std::vector<Subcommand> subcommands = add_internal(app);
+  std::vector<Subcommand> subcommands;
   for (const auto add : {
            add_optimize,
            add_eval,

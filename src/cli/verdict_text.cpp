@@ -11,48 +11,66 @@ using VerdictRows = std::vector<std::vector<std::string>>;
 
 void add_time_rows(const Verdict& verdict, VerdictRows& rows) {
   for (const auto& shape : verdict.shapes) {
-    rows.push_back({"time", fmt::format("{} (95%: {} to {}; {} calls){}", format_microseconds(shape.time_us), format_microseconds(shape.time_interval_us.low),
-                                        format_microseconds(shape.time_interval_us.high), shape.samples, shape.set.empty() ? "" : " at " + shape.set)});
+    rows.push_back(
+        {"time", fmt::format("{} (95%: {} to {}; {} calls){}", format_microseconds(shape.time_us),
+                             format_microseconds(shape.time_interval_us.low),
+                             format_microseconds(shape.time_interval_us.high), shape.samples,
+                             shape.set.empty() ? "" : " at " + shape.set)});
     for (const auto& [name, ratio] : shape.speedups) {
-      rows.push_back({"", fmt::format("{:.2f}x {} (95%: {:.2f} to {:.2f}), which takes {}", ratio.value, name, ratio.interval.low,
-                                      ratio.interval.high, format_microseconds(shape.baseline_us.at(name)))});
+      rows.push_back({"", fmt::format("{:.2f}x {} (95%: {:.2f} to {:.2f}), which takes {}",
+                                      ratio.value, name, ratio.interval.low, ratio.interval.high,
+                                      format_microseconds(shape.baseline_us.at(name)))});
     }
-    if (shape.prepare_us) rows.push_back({"", "hawkeye_prepare takes " + format_microseconds(*shape.prepare_us) + ", once per set of weights"});
+    if (shape.prepare_us)
+      rows.push_back({"", "hawkeye_prepare takes " + format_microseconds(*shape.prepare_us) +
+                              ", once per set of weights"});
   }
   if (verdict.speedup && verdict.shapes.size() > 1) {
-    rows.push_back({"speed-up", fmt::format("{:.2f}x the fastest baseline, as a geometric mean", *verdict.speedup)});
+    rows.push_back({"speed-up", fmt::format("{:.2f}x the fastest baseline, as a geometric mean",
+                                            *verdict.speedup)});
   }
   if (const auto& roofline = verdict.roofline) {
-    rows.push_back({"roofline", fmt::format("{:.0f}% of the {} bound, whose floor is {}", 100 * roofline->share, roofline->bound, format_microseconds(roofline->floor_us))});
+    rows.push_back({"roofline",
+                    fmt::format("{:.0f}% of the {} bound, whose floor is {}", 100 * roofline->share,
+                                roofline->bound, format_microseconds(roofline->floor_us))});
   }
 }
 
 void add_check_rows(const Verdict& verdict, VerdictRows& rows) {
   for (const auto& each : verdict.accuracy) {
     rows.push_back({"error", each.norm_tolerance == 0
-        ? each.output + ": compared exactly"
-        : fmt::format("{}: {:.2g} in norm (limit {:.2g}), {:.2g} in the worst element (limit {:.2g}), against {}", each.output, each.norm_error,
-                      each.norm_tolerance, each.element_error, each.element_tolerance, each.reference == "own" ? "the op's own output" : each.reference)});
+                                 ? each.output + ": compared exactly"
+                                 : fmt::format("{}: {:.2g} in norm (limit {:.2g}), {:.2g} in the "
+                                               "worst element (limit {:.2g}), against {}",
+                                               each.output, each.norm_error, each.norm_tolerance,
+                                               each.element_error, each.element_tolerance,
+                                               each.reference == "own" ? "the op's own output"
+                                                                       : each.reference)});
   }
   if (!verdict.checks.empty()) rows.push_back({"passed on", join(verdict.checks, "; ")});
   if (!verdict.memcheck.empty()) rows.push_back({"memcheck", verdict.memcheck});
   if (!verdict.device.empty()) {
-    rows.push_back({"ran on", fmt::format("{} as {}; TF32 {}; vendor libraries {}", verdict.device, verdict.arch,
-                                          verdict.allow_tf32 ? "allowed" : "off", verdict.allow_libraries ? "allowed" : "off")});
+    rows.push_back({"ran on", fmt::format("{} as {}; TF32 {}; vendor libraries {}", verdict.device,
+                                          verdict.arch, verdict.allow_tf32 ? "allowed" : "off",
+                                          verdict.allow_libraries ? "allowed" : "off")});
   }
 }
 
 void add_profile_rows(const Verdict& verdict, VerdictRows& rows) {
   for (const auto& function : verdict.code.functions) {
-    rows.push_back({"kernel", fmt::format("{}: {} registers, {} bytes spilled, {} of static shared memory", clip(function.name, 120),
-                                          function.registers, function.spill_bytes, format_bytes(function.shared_bytes))});
+    rows.push_back(
+        {"kernel", fmt::format("{}: {} registers, {} bytes spilled, {} of static shared memory",
+                               clip(function.name, 120), function.registers, function.spill_bytes,
+                               format_bytes(function.shared_bytes))});
   }
   const char* heading = "counters";
-  for (const auto& [name, value] : verdict.counters) rows.push_back({std::exchange(heading, ""), fmt::format("{} = {:.4g}", name, value)});
+  for (const auto& [name, value] : verdict.counters)
+    rows.push_back({std::exchange(heading, ""), fmt::format("{} = {:.4g}", name, value)});
   if (!verdict.counters_note.empty()) rows.push_back({heading, "none: " + verdict.counters_note});
   heading = "scorecard";
   for (const auto& row : verdict.scorecard) {
-    rows.push_back({std::exchange(heading, ""), fmt::format("{:<24}{:<15}{}", row.strategy, row.state, row.evidence)});
+    rows.push_back({std::exchange(heading, ""),
+                    fmt::format("{:<24}{:<15}{}", row.strategy, row.state, row.evidence)});
   }
   if (!verdict.bottleneck.empty()) rows.push_back({"bottleneck", verdict.bottleneck});
   if (!verdict.read_next.empty()) rows.push_back({"read next", join(verdict.read_next, ", ")});
@@ -67,8 +85,10 @@ std::string format_verdict(const Verdict& verdict) {
   add_check_rows(verdict, rows);
   add_profile_rows(verdict, rows);
   if (!rows.empty()) text += '\n' + format_table(rows);
-  if (!trim(verdict.compiler_output).empty()) text += "\nThe compiler said:\n" + trim(verdict.compiler_output) + '\n';
-  if (!verdict.kernel_output.empty()) text += "\nThe kernel printed:\n" + trim(clip(verdict.kernel_output, 4000)) + '\n';
+  if (!trim(verdict.compiler_output).empty())
+    text += "\nThe compiler said:\n" + trim(verdict.compiler_output) + '\n';
+  if (!verdict.kernel_output.empty())
+    text += "\nThe kernel printed:\n" + trim(clip(verdict.kernel_output, 4000)) + '\n';
   return text;
 }
 

@@ -17,7 +17,9 @@ constexpr double kMemoryCheckSeconds = 30;
 // No cache is this much faster than the memory behind it.
 constexpr double kImpossibleBandwidthMultiple = 30;
 
-Libraries libraries_of(const OpRequest& request) { return request.allow_libraries ? Libraries::kAllowed : Libraries::kForbidden; }
+Libraries libraries_of(const OpRequest& request) {
+  return request.allow_libraries ? Libraries::kAllowed : Libraries::kForbidden;
+}
 
 void add_unique(std::vector<std::string>& list, const std::vector<std::string>& more) {
   for (const auto& item : more) {
@@ -27,8 +29,12 @@ void add_unique(std::vector<std::string>& list, const std::vector<std::string>& 
 
 Verdict verdict_on_build(const Workbench& bench, const Build& build) {
   Verdict verdict{.status = build.library.empty() ? Status::kCompileError : Status::kNotRun,
-                  .reason = build.library.empty() ? build.reason : "compiled only: it was not run, verified or timed.",
-                  .arch = bench.machine().architecture.name, .compiler_output = build.diagnostics, .warnings = confinement_gaps()};
+                  .reason = build.library.empty()
+                                ? build.reason
+                                : "compiled only: it was not run, verified or timed.",
+                  .arch = bench.machine().architecture.name,
+                  .compiler_output = build.diagnostics,
+                  .warnings = confinement_gaps()};
   verdict.reward = reward_of(verdict);
   return verdict;
 }
@@ -53,7 +59,8 @@ std::string memory_report(const std::string& output) {
   std::vector<std::string> report;
   for (const auto& line : lines_of(output)) {
     const std::string text = line.starts_with("=========") ? trim(line.substr(9)) : "";
-    const bool opens = text.starts_with("Invalid ") || text.starts_with("Illegal ") || text.starts_with("Misaligned ") || text.starts_with("Out-of-range ");
+    const bool opens = text.starts_with("Invalid ") || text.starts_with("Illegal ") ||
+                       text.starts_with("Misaligned ") || text.starts_with("Out-of-range ");
     if (!report.empty() && (text.empty() || opens)) break;
     if (opens || !report.empty()) report.push_back(text);
   }
@@ -70,8 +77,15 @@ struct Entrant {
 /// One candidate's turn on the device.
 class Examination {
  public:
-  Examination(Workbench& bench, const OpHandle& op, const Candidate& candidate, const Progress& progress, Verdict& verdict)
-      : bench_(bench), op_(op), candidate_(candidate), progress_(progress), verdict_(verdict), turn_(bench, op, progress), session_(turn_.session()) {}
+  Examination(Workbench& bench, const OpHandle& op, const Candidate& candidate,
+              const Progress& progress, Verdict& verdict)
+      : bench_(bench),
+        op_(op),
+        candidate_(candidate),
+        progress_(progress),
+        verdict_(verdict),
+        turn_(bench, op, progress),
+        session_(turn_.session()) {}
 
   /// The first entrant is the candidate, and the others are its rivals.
   void run(const std::vector<Entrant>& entrants) {
@@ -86,9 +100,12 @@ class Examination {
     for (const auto& entrant : entrants) entrant.runner->finish();
     verdict_.kernel_output = runner.process().output();
     verdict_.status = runner.failure() ? runner.failure()->status : Status::kCorrect;
-    verdict_.reason = runner.failure() ? runner.failure()->reason : fmt::format("passed all {} calls.", verdict_.calls);
-    if (verdict_.status == Status::kCrash || (verdict_.correct() && candidate_.effort == Effort::kFinal)) {
-      if (candidate_.effort != Effort::kScreen) stage("memcheck", [&] { return check_memory(entrants.front().build); });
+    verdict_.reason = runner.failure() ? runner.failure()->reason
+                                       : fmt::format("passed all {} calls.", verdict_.calls);
+    if (verdict_.status == Status::kCrash ||
+        (verdict_.correct() && candidate_.effort == Effort::kFinal)) {
+      if (candidate_.effort != Effort::kScreen)
+        stage("memcheck", [&] { return check_memory(entrants.front().build); });
     }
     session_.ask("end");
     if (verdict_.correct()) {
@@ -110,18 +127,24 @@ class Examination {
     return passed;
   }
 
-  Roofline floor_at(size_t shape) const { return floor_of(turn_.op().shapes[shape], turn_.peaks(), op_.request.allow_tf32); }
+  Roofline floor_at(size_t shape) const {
+    return floor_of(turn_.op().shapes[shape], turn_.peaks(), op_.request.allow_tf32);
+  }
 
   void examine(const std::vector<Entrant>& entrants) {
-    const bool passed = stage("load", [&] { return load(entrants); }) && stage("verify", [&] { return verify(); }) && time() &&
+    const bool passed = stage("load", [&] { return load(entrants); }) &&
+                        stage("verify", [&] { return verify(); }) && time() &&
                         trials_.front().conclude(libraries_of(op_.request));
-    if (passed && !counters_for(bench_.machine(), candidate_).empty()) stage("profile", [&] { return profile(); });
+    if (passed && !counters_for(bench_.machine(), candidate_).empty())
+      stage("profile", [&] { return profile(); });
     if (passed) add_unique(verdict_.warnings, bench_.disturbances());
     verdict_.calls = trials_.front().calls();
     verdict_.accuracy = trials_.front().accuracy();
     verdict_.workspace_bytes = trials_.front().workspace_bytes();
     for (const auto& [name, rival] : rivals_) {
-      if (const auto& failure = rival->failure()) throw bad_input("the kernel {} cannot serve as a baseline: {}: {}", name, to_string(failure->status), failure->reason);
+      if (const auto& failure = rival->failure())
+        throw bad_input("the kernel {} cannot serve as a baseline: {}: {}", name,
+                        to_string(failure->status), failure->reason);
     }
   }
 
@@ -148,7 +171,8 @@ class Examination {
     const auto counts = plan_.at("checks").get<std::vector<int>>();
     for (size_t shape = 0; shape < counts.size(); ++shape) {
       for (int check = 0; check < (screening ? 1 : counts[shape]); ++check) {
-        const std::string label = session_.ask("choose", {{"shape", shape}, {"check", check}}).value("label", "");
+        const std::string label =
+            session_.ask("choose", {{"shape", shape}, {"check", check}}).value("label", "");
         if (label.empty()) continue;
         if (!trials_.front().call(label)) return false;
         add_unique(verdict_.checks, {label});
@@ -159,8 +183,12 @@ class Examination {
 
   bool time() {
     for (size_t shape = 0; shape < turn_.op().shapes.size(); ++shape) {
-      Race race{.session = session_, .shape = static_cast<int>(shape), .effort = candidate_.effort, .on_host = bench_.on_host(),
-                .candidate = &trials_.front(), .rivals = rivals_};
+      Race race{.session = session_,
+                .shape = static_cast<int>(shape),
+                .effort = candidate_.effort,
+                .on_host = bench_.on_host(),
+                .candidate = &trials_.front(),
+                .rivals = rivals_};
       if (candidate_.effort != Effort::kScreen) {
         stage("baselines", [&] {
           const Json ready = session_.ask("baselines", {{"shape", shape}});
@@ -184,10 +212,14 @@ class Examination {
     verdict_.shapes.push_back(*timing);
 
     // Inputs may be read only in part, as by a look-up, but all of the outputs must be written.
-    const double write_us = plan_.at("output_bytes").at(race.shape).get<double>() / turn_.peaks().terabytes_per_second / 1e6;
+    const double write_us = plan_.at("output_bytes").at(race.shape).get<double>() /
+                            turn_.peaks().terabytes_per_second / 1e6;
     if (timing->time_us * kImpossibleBandwidthMultiple < write_us) {
-      race.candidate->fail(Status::kWrong, fmt::format("the timer cannot be trusted: it reports {}, and writing the outputs alone takes {}.",
-                                                       format_microseconds(timing->time_us), format_microseconds(write_us)));
+      race.candidate->fail(
+          Status::kWrong,
+          fmt::format(
+              "the timer cannot be trusted: it reports {}, and writing the outputs alone takes {}.",
+              format_microseconds(timing->time_us), format_microseconds(write_us)));
     }
     return !race.candidate->failure();
   }
@@ -213,17 +245,21 @@ class Examination {
   bool check_memory(const Build& build) {
     const auto checker = bench_.target().memory_checker();
     if (checker.empty()) {
-      if (!bench_.on_host()) verdict_.memcheck = "not run: no memory checker, such as compute-sanitizer, is installed";
+      if (!bench_.on_host())
+        verdict_.memcheck = "not run: no memory checker, such as compute-sanitizer, is installed";
       return true;
     }
-    const auto runner = bench_.start_runner({.memory_checker = checker, .timeout_seconds = kMemoryCheckSeconds});
+    const auto runner =
+        bench_.start_runner({.memory_checker = checker, .timeout_seconds = kMemoryCheckSeconds});
     Trial trial(session_, *runner, bench_.on_host());
     try {
       plan_ = session_.ask("begin");
       attach(trial);
       trial.load(build.library);
-      for (size_t shape = 0; shape < (verdict_.correct() ? plan_.at("checks").size() : 1); ++shape) {
-        if (verdict_.correct() || trials_.front().layout().is_null()) session_.ask("choose", {{"shape", shape}, {"check", 0}});
+      for (size_t shape = 0; shape < (verdict_.correct() ? plan_.at("checks").size() : 1);
+           ++shape) {
+        if (verdict_.correct() || !trials_.front().has_case())
+          session_.ask("choose", {{"shape", shape}, {"check", 0}});
         if (!trial.call_unjudged()) break;
       }
     } catch (const Error& error) {
@@ -232,11 +268,14 @@ class Examination {
     runner->finish();
     const std::string report = memory_report(runner->process().output());
     if (report.empty()) {
-      verdict_.memcheck = runner->failure() ? "not completed: " + clip(runner->failure()->reason, 600) : "passed";
+      verdict_.memcheck =
+          runner->failure() ? "not completed: " + clip(runner->failure()->reason, 600) : "passed";
       return true;
     }
     verdict_.memcheck = "failed";
-    verdict_.reason = (verdict_.correct() ? "the results are right, but" : verdict_.reason + "\nUnder") + std::string(" compute-sanitizer: ") + report;
+    verdict_.reason =
+        (verdict_.correct() ? "the results are right, but" : verdict_.reason + "\nUnder") +
+        std::string(" compute-sanitizer: ") + report;
     if (verdict_.correct()) verdict_.status = Status::kWrong;
     return false;
   }
@@ -253,15 +292,21 @@ class Examination {
   std::map<std::string, Trial*> rivals_;
 };
 
-std::vector<Entrant> build_entrants(Workbench& bench, const OpHandle& op, const Candidate& candidate) {
+std::vector<Entrant> build_entrants(Workbench& bench, const OpHandle& op,
+                                    const Candidate& candidate) {
   const double timeout = op.request.timeout_seconds;
-  std::vector<Entrant> entrants = {{.runner = bench.start_runner({.counters = counters_for(bench.machine(), candidate), .timeout_seconds = timeout})}};
+  std::vector<Entrant> entrants = {
+      {.runner = bench.start_runner(
+           {.counters = counters_for(bench.machine(), candidate), .timeout_seconds = timeout})}};
   entrants.front().build = bench.compile(candidate.source, libraries_of(op.request));
-  if (entrants.front().build.library.empty() || candidate.effort == Effort::kScreen) return entrants;
+  if (entrants.front().build.library.empty() || candidate.effort == Effort::kScreen)
+    return entrants;
   for (const auto& [name, source] : candidate.rivals) {
-    auto& rival = entrants.emplace_back(Entrant{.name = name, .runner = bench.start_runner({.timeout_seconds = timeout})});
+    auto& rival = entrants.emplace_back(
+        Entrant{.name = name, .runner = bench.start_runner({.timeout_seconds = timeout})});
     rival.build = bench.compile(source, libraries_of(op.request));
-    if (rival.build.library.empty()) throw bad_input("the kernel {} cannot serve as a baseline: {}", name, rival.build.reason);
+    if (rival.build.library.empty())
+      throw bad_input("the kernel {} cannot serve as a baseline: {}", name, rival.build.reason);
   }
   return entrants;
 }
@@ -278,7 +323,8 @@ Verdict compile_candidate(Workbench& bench, const Candidate& candidate, Librarie
   return verdict;
 }
 
-Verdict evaluate_candidate(Workbench& bench, const OpHandle& op, const Candidate& candidate, const Progress& progress) {
+Verdict evaluate_candidate(Workbench& bench, const OpHandle& op, const Candidate& candidate,
+                           const Progress& progress) {
   progress("compile");
   if (op.request.compile_only) return compile_candidate(bench, candidate, libraries_of(op.request));
   bench.require_device();
@@ -292,7 +338,8 @@ Verdict evaluate_candidate(Workbench& bench, const OpHandle& op, const Candidate
   verdict.allow_libraries = op.request.allow_libraries;
   if (build.library.empty()) return verdict;
 
-  auto code = std::async(bench.on_host() ? std::launch::deferred : std::launch::async, code_for, std::ref(bench), std::cref(build), std::cref(candidate));
+  auto code = std::async(bench.on_host() ? std::launch::deferred : std::launch::async, code_for,
+                         std::ref(bench), std::cref(build), std::cref(candidate));
   for (const auto& entrant : entrants) entrant.runner->await_start();
   verdict.device = bench.machine().device->name;
   Examination(bench, op, candidate, progress, verdict).run(entrants);
@@ -302,7 +349,8 @@ Verdict evaluate_candidate(Workbench& bench, const OpHandle& op, const Candidate
   return verdict;
 }
 
-std::map<std::string, double> time_baselines_alone(Workbench& bench, const OpHandle& op, const Progress& progress) {
+std::map<std::string, double> time_baselines_alone(Workbench& bench, const OpHandle& op,
+                                                   const Progress& progress) {
   if (op.request.compile_only) return {};
   bench.require_device();
   const Workbench::Turn turn(bench, op, progress);

@@ -9,8 +9,10 @@ namespace hawkeye {
 /// not_run with the machine code, or compile_error.
 Verdict compile_candidate(Workbench& bench, const Candidate& candidate, Libraries libraries);
 
-Verdict evaluate_candidate(Workbench& bench, const OpHandle& op, const Candidate& candidate, const Progress& progress);
+Verdict evaluate_candidate(Workbench& bench, const OpHandle& op, const Candidate& candidate,
+                           const Progress& progress);
 
-std::map<std::string, double> time_baselines_alone(Workbench& bench, const OpHandle& op, const Progress& progress);
+std::map<std::string, double> time_baselines_alone(Workbench& bench, const OpHandle& op,
+                                                   const Progress& progress);
 
 }  // namespace hawkeye

@@ -15,7 +15,8 @@ std::map<std::string, fs::path> name_baselines(const OpRequest& op) {
   const std::set<std::string> reserved = {"", "eager", "compile", "compile_max_autotune"};
   for (const fs::path file : op.against) {
     std::string name = file.stem();
-    for (int number = 2; named.contains(name) || reserved.contains(name); ++number) name = fmt::format("{}_{}", file.stem().string(), number);
+    for (int number = 2; named.contains(name) || reserved.contains(name); ++number)
+      name = fmt::format("{}_{}", file.stem().string(), number);
     named[name] = file;
   }
   return named;
@@ -31,7 +32,9 @@ OpHandle handle_for(const std::string& key, const OpRequest& op) {
 
 }  // namespace
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Effort, {{Effort::kVerdict, "verdict"}, {Effort::kScreen, "screen"}, {Effort::kFinal, "final"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Effort, {{Effort::kVerdict, "verdict"},
+                                      {Effort::kScreen, "screen"},
+                                      {Effort::kFinal, "final"}})
 HAWKEYE_DEFINE_JSON(Machine, architecture, device, stand_in, cores)
 HAWKEYE_DEFINE_JSON(Candidate, source, effort, profile, extra_counters, listing, rivals)
 
@@ -42,7 +45,8 @@ Evaluator::Evaluator(std::shared_ptr<Worker> worker, OpRequest op, const Progres
   for (const auto& [name, file] : name_baselines(request_)) {
     if (file.extension() != ".py") rivals_[name] = read_kernel_file(file);
   }
-  const Json reply = worker_->request({{"do", "open"}, {"op", handle_for(key_, request_)}}, progress);
+  const Json reply =
+      worker_->request({{"do", "open"}, {"op", handle_for(key_, request_)}}, progress);
   reply.at("op").get_to(op_);
   read_field(reply, "roofline", roofline_);
 }
@@ -61,7 +65,8 @@ std::map<std::string, double> Evaluator::time_baselines(const Progress& progress
 Verdict Evaluator::evaluate(const Candidate& candidate, const Progress& progress) {
   Candidate entered = candidate;
   entered.rivals.insert(rivals_.begin(), rivals_.end());
-  return worker_->request({{"do", "evaluate"}, {"op", handle_for(key_, request_)}, {"candidate", entered}}, progress);
+  return worker_->request(
+      {{"do", "evaluate"}, {"op", handle_for(key_, request_)}, {"candidate", entered}}, progress);
 }
 
 std::string read_kernel_file(const fs::path& file) {

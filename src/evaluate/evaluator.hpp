@@ -73,7 +73,7 @@ class Worker {
   Verdict compile(const Candidate& candidate);
 
   /// One request of the worker's protocol (docs/architecture.md). Its errors are thrown as Error.
-  Json request(Json message, const Progress& progress = {});
+  Json request(const Json& message, const Progress& progress = {});
 
  private:
   class Connection;
@@ -108,6 +108,7 @@ class Evaluator {
   std::shared_ptr<Worker> worker_;
   OpRequest request_;
   std::string key_;
+  std::map<std::string, std::string> rivals_;
   OpInfo op_;
   std::optional<Roofline> roofline_;
 };

@@ -24,7 +24,8 @@ class Oracle {
   const Process& process() const { return *process_; }
 
  private:
-  Oracle(const fs::path& python, int arena, bool on_host, std::pair<Descriptor, Descriptor> sockets);
+  Oracle(const fs::path& python, int arena, bool on_host,
+         std::pair<Descriptor, Descriptor> sockets);
 
   fs::path python_;
   Channel channel_;

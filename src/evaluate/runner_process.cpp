@@ -20,14 +20,18 @@ constexpr double kMemoryPollSeconds = 0.05;
 RunnerProcess::RunnerProcess(Toolchain& toolchain, const RunnerOptions& options)
     : RunnerProcess(toolchain, options, socket_pair()) {}
 
-RunnerProcess::RunnerProcess(Toolchain& toolchain, const RunnerOptions& options, std::pair<Descriptor, Descriptor> sockets)
-    : scratch_(options.scratch_parent), channel_(std::move(sockets.first)), timeout_seconds_(options.timeout_seconds) {
+RunnerProcess::RunnerProcess(Toolchain& toolchain, const RunnerOptions& options,
+                             std::pair<Descriptor, Descriptor> sockets)
+    : scratch_(options.scratch_parent),
+      channel_(std::move(sockets.first)),
+      timeout_seconds_(options.timeout_seconds) {
   const RuntimeLibraries& runtime = toolchain.runtime();
   const bool checked = !options.memory_checker.empty();
   const bool on_gpu = !toolchain.target().device_files().empty();
 
   Confinement loaded = toolchain.confinement();
-  loaded.readable.insert(loaded.readable.end(), {runtime.device.parent_path().parent_path(), executable_path()});
+  loaded.readable.insert(loaded.readable.end(),
+                         {runtime.device.parent_path().parent_path(), executable_path()});
   for (const auto& file : toolchain.target().device_files()) loaded.writable.push_back(file);
   loaded.writable.insert(loaded.writable.end(), {scratch_.path(), "/proc/self/task"});
   loaded.local_sockets = checked;
@@ -39,19 +43,28 @@ RunnerProcess::RunnerProcess(Toolchain& toolchain, const RunnerOptions& options,
   starting.local_sockets = on_gpu;
   if (on_gpu) starting.writable.emplace_back("/dev/shm");
 
-  const RunnerSettings settings{.device_library = runtime.device, .device = options.device,
-                                .counters_library = options.counters.empty() ? "" : runtime.counters,
-                                .counters = options.counters, .separate_tensors = checked, .confinement = loaded};
-  Command command = confined_command(starting, scratch_.path(), {executable_path(), "runner", to_text(settings)});
-  command.arguments.insert(command.arguments.begin(), options.memory_checker.begin(), options.memory_checker.end());
-  command.descriptors = {{kChannelDescriptor, sockets.second.get()}, {kArenaDescriptor, options.arena}};
+  const RunnerSettings settings{
+      .device_library = runtime.device,
+      .device = options.device,
+      .counters_library = options.counters.empty() ? "" : runtime.counters,
+      .counters = options.counters,
+      .separate_tensors = checked,
+      .confinement = loaded};
+  Command command =
+      confined_command(starting, scratch_.path(), {executable_path(), "runner", to_text(settings)});
+  command.arguments.insert(command.arguments.begin(), options.memory_checker.begin(),
+                           options.memory_checker.end());
+  command.descriptors = {{kChannelDescriptor, sockets.second.get()},
+                         {kArenaDescriptor, options.arena}};
   if (!on_gpu) bind_openmp_threads(command);
   process_.emplace(command, kKernelOutputBytes);
 }
 
-void RunnerProcess::await_start() {
-  if (std::exchange(started_, true) || receive()) return;
-  throw machine_lacks("the runner could not start: {}\n{}`hawkeye doctor` checks the machine.", failure_->reason, process_->output());
+const Json& RunnerProcess::await_start() {
+  if (!greeting_) greeting_ = receive();
+  if (greeting_) return *greeting_;
+  throw machine_lacks("the runner could not start: {}\n{}`hawkeye doctor` checks the machine.",
+                      failure_->reason, process_->output());
 }
 
 bool RunnerProcess::load(const fs::path& library, size_t memory_limit) {
@@ -79,16 +92,22 @@ std::optional<Json> RunnerProcess::receive() {
     if (reply && !reply->contains("error") && seconds_left_ > 0) return reply;
 
     if (seconds_left_ <= 0) {
-      fail(Status::kTimeout, fmt::format("the kernel's calls took more than {:g} s (--timeout). It hangs, as at a barrier "
-                                         "that some thread never reaches, or is very slow.", timeout_seconds_));
+      fail(Status::kTimeout,
+           fmt::format(
+               "the kernel's calls took more than {:g} s (--timeout). It hangs, as at a barrier "
+               "that some thread never reaches, or is very slow.",
+               timeout_seconds_));
     } else if (reply) {
       finish();
-      fail(Status::kCrash, reply->at("error").is_string() ? clip(reply->at("error").get<std::string>(), 2000) : "error");
+      fail(Status::kCrash, reply->at("error").is_string()
+                               ? clip(reply->at("error").get<std::string>(), 2000)
+                               : "error");
     } else if (channel_.closed()) {
       const Exit exit = process_->wait(2).value_or(Exit{.signal = SIGKILL});
       fail(Status::kCrash, fmt::format("the process ended with {}.", exit.describe()));
     } else if (process_->memory_bytes() > memory_limit_) {
-      fail(Status::kCrash, fmt::format("the kernel took more than {} of host memory.", format_bytes(memory_limit_)));
+      fail(Status::kCrash, fmt::format("the kernel took more than {} of host memory.",
+                                       format_bytes(memory_limit_)));
     }
   }
   return std::nullopt;

@@ -31,7 +31,7 @@ class RunnerProcess {
   RunnerProcess(Toolchain& toolchain, const RunnerOptions& options);
 
   /// Waits for its start-up. Throws machine_lacks, since no candidate is to blame for a failure.
-  void await_start();
+  const Json& await_start();
 
   /// Loads the kernel, from which moment the time and memory limits apply.
   bool load(const fs::path& library, size_t memory_limit);
@@ -39,6 +39,10 @@ class RunnerProcess {
   std::optional<Json> ask(const std::string& action, Json arguments = Json::object());
 
   void fail(Status status, std::string reason);
+  /// Puts `context` before the failure's reason.
+  void add_context(const std::string& context) { failure_->reason.insert(0, context); }
+  /// Takes back a failure that was not the kernel's, and returns its reason.
+  std::string forgive() { return std::exchange(failure_, std::nullopt)->reason; }
   const std::optional<Failure>& failure() const { return failure_; }
 
   /// Lets it exit by itself, so that a memory checker can write its report.
@@ -47,7 +51,8 @@ class RunnerProcess {
   const Process& process() const { return *process_; }
 
  private:
-  RunnerProcess(Toolchain& toolchain, const RunnerOptions& options, std::pair<Descriptor, Descriptor> sockets);
+  RunnerProcess(Toolchain& toolchain, const RunnerOptions& options,
+                std::pair<Descriptor, Descriptor> sockets);
   std::optional<Json> receive();
 
   TemporaryFolder scratch_;
@@ -56,7 +61,7 @@ class RunnerProcess {
   double timeout_seconds_;
   double seconds_left_ = 300;
   size_t memory_limit_ = std::numeric_limits<size_t>::max();
-  bool started_ = false;
+  std::optional<Json> greeting_;
   std::optional<Failure> failure_;
 };
 

@@ -31,7 +31,8 @@ Ratio paired_ratio(const std::vector<double>& numerators, const std::vector<doub
   std::ranges::transform(numerators, denominators, ratios.begin(), std::divides());
   const double value = median(numerators) / median(denominators);
   const Interval interval = median_interval(ratios);
-  return {.value = value, .interval = {std::min(interval.low, value), std::max(interval.high, value)}};
+  return {.value = value,
+          .interval = {std::min(interval.low, value), std::max(interval.high, value)}};
 }
 
 double geometric_mean(const std::vector<double>& values) {

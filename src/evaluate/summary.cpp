@@ -17,13 +17,17 @@ double across_shapes(const Verdict& verdict, Figure figure) {
 
 template <typename Pick>
 Ratio ratio_across_shapes(const Verdict& verdict, Pick pick) {
-  return {.value = across_shapes(verdict, [&](const auto& shape) { return pick(shape).value; }),
-          .interval = {across_shapes(verdict, [&](const auto& shape) { return pick(shape).interval.low; }),
-                       across_shapes(verdict, [&](const auto& shape) { return pick(shape).interval.high; })}};
+  return {
+      .value = across_shapes(verdict, [&](const auto& shape) { return pick(shape).value; }),
+      .interval = {
+          across_shapes(verdict, [&](const auto& shape) { return pick(shape).interval.low; }),
+          across_shapes(verdict, [&](const auto& shape) { return pick(shape).interval.high; })}};
 }
 
 Ratio over_fastest_baseline(const ShapeTiming& shape) {
-  return std::ranges::min_element(shape.speedups, {}, [](const auto& each) { return each.second.value; })->second;
+  return std::ranges::min_element(shape.speedups, {},
+                                  [](const auto& each) { return each.second.value; })
+      ->second;
 }
 
 double duration_of(const Launch& launch) {
@@ -32,19 +36,27 @@ double duration_of(const Launch& launch) {
 }
 
 // NVIDIA names a counter's roll-up after a dot; other vendors' plain names are counts.
-bool is_total(const std::string& counter) { return counter.ends_with(".sum") || !contains(counter, "."); }
+bool is_total(const std::string& counter) {
+  return counter.ends_with(".sum") || !contains(counter, ".");
+}
 
 }  // namespace
 
 void summarize_shapes(Verdict& verdict) {
-  const Ratio time = ratio_across_shapes(verdict, [](const ShapeTiming& shape) { return Ratio{shape.time_us, shape.time_interval_us}; });
+  const Ratio time = ratio_across_shapes(verdict, [](const ShapeTiming& shape) {
+    return Ratio{shape.time_us, shape.time_interval_us};
+  });
   verdict.time_us = time.value;
   verdict.time_interval_us = time.interval;
   for (const auto& entry : verdict.shapes.front().speedups) {
     const std::string& name = entry.first;
-    if (!std::ranges::all_of(verdict.shapes, [&](const auto& shape) { return shape.speedups.contains(name); })) continue;
-    verdict.baseline_us[name] = across_shapes(verdict, [&](const auto& shape) { return shape.baseline_us.at(name); });
-    verdict.speedups[name] = ratio_across_shapes(verdict, [&](const auto& shape) { return shape.speedups.at(name); });
+    if (!std::ranges::all_of(verdict.shapes,
+                             [&](const auto& shape) { return shape.speedups.contains(name); }))
+      continue;
+    verdict.baseline_us[name] =
+        across_shapes(verdict, [&](const auto& shape) { return shape.baseline_us.at(name); });
+    verdict.speedups[name] =
+        ratio_across_shapes(verdict, [&](const auto& shape) { return shape.speedups.at(name); });
   }
   if (verdict.speedups.empty()) return;
   const Ratio speedup = ratio_across_shapes(verdict, over_fastest_baseline);
@@ -58,10 +70,12 @@ void summarize_launches(Verdict& verdict) {
   for (const auto& launch : verdict.launches) total_duration += duration_of(launch);
   for (const auto& launch : verdict.launches) {
     for (const auto& [name, value] : launch.counters) {
-      verdict.counters[name] += is_total(name) ? value : value * duration_of(launch) / total_duration;
+      verdict.counters[name] +=
+          is_total(name) ? value : value * duration_of(launch) / total_duration;
     }
   }
-  for (const auto& [name, value] : std::ranges::max_element(verdict.launches, {}, duration_of)->counters) {
+  for (const auto& [name, value] :
+       std::ranges::max_element(verdict.launches, {}, duration_of)->counters) {
     if (name.starts_with("launch__")) verdict.counters[name] = value;
   }
 }
@@ -85,7 +99,8 @@ Roofline floor_of(const Signature& signature, const Peaks& peaks, bool allow_tf3
   for (const auto& [dtype, flops] : signature.flops) {
     // A type that the chip has no unit for is multiplied in the nearest one that it has.
     const std::string wanted = allow_tf32 && dtype == "float32" ? "tf32" : dtype;
-    for (const std::string& unit : {wanted, std::string(wanted == "float64" ? "" : "bfloat16"), std::string("float32")}) {
+    for (const std::string& unit :
+         {wanted, std::string(wanted == "float64" ? "" : "bfloat16"), std::string("float32")}) {
       if (!peaks.tflops.contains(unit)) continue;
       roofline.compute_floor_us += flops / peaks.tflops.at(unit) / 1e6;
       break;

@@ -17,7 +17,8 @@ void summarize_shapes(Verdict& verdict);
 void summarize_launches(Verdict& verdict);
 
 /// -1 unless correct; 3 if over 5% faster than eager and torch.compile; 2 if than eager; else 1.
-/// A margin counts only beyond the noise. None if nothing ran or a baseline that decides is missing.
+/// A margin counts only beyond the noise. None if nothing ran or a baseline that decides is
+/// missing.
 std::optional<int> reward_of(const Verdict& verdict);
 
 /// The least time that the peaks allow the op, with a share of 0.

@@ -41,10 +41,13 @@ class Timer {
     samples_.clear();
     const Rounds limits = rounds_for(race_.effort);
     const Stopwatch elapsed;
-    for (size_t done = 0; done < limits.most && (done < limits.least || elapsed.seconds() < limits.seconds); ++done) {
+    for (size_t done = 0;
+         done < limits.most && (done < limits.least || elapsed.seconds() < limits.seconds);
+         ++done) {
       if (!round() || (done % kRoundsPerRepeat == 0 && !repeat())) return false;
     }
-    while (race_.effort != Effort::kScreen && race_.candidate != nullptr && race_.candidate->calls() < kLeastCalls) {
+    while (race_.effort != Effort::kScreen && race_.candidate != nullptr &&
+           race_.candidate->calls() < kLeastCalls) {
       if (!repeat()) return false;
     }
     return !remembers_inputs();
@@ -55,10 +58,13 @@ class Timer {
     for (const auto& [name, samples] : samples_) {
       if (name == kCandidate) continue;
       timing.baseline_us[name] = median(samples);
-      if (race_.candidate != nullptr) timing.speedups[name] = paired_ratio(samples, samples_.at(kCandidate));
+      if (race_.candidate != nullptr)
+        timing.speedups[name] = paired_ratio(samples, samples_.at(kCandidate));
     }
     for (const auto& [name, gate] : gates_) {
-      if (gate.synchronizes()) warnings.push_back(fmt::format("The baseline {} waits for the device, so its time includes the host's.", name));
+      if (gate.synchronizes())
+        warnings.push_back(fmt::format(
+            "The baseline {} waits for the device, so its time includes the host's.", name));
     }
     if (race_.candidate == nullptr) return timing;
     const auto& samples = samples_.at(kCandidate);
@@ -67,9 +73,13 @@ class Timer {
     timing.samples = samples.size();
     timing.prepare_us = race_.candidate->prepare_us();
     if (race_.candidate->synchronizes()) {
-      warnings.emplace_back("The kernel waits for the device, so its time includes the host's. Drop synchronization and allocation from hawkeye_run.");
-    } else if (const double host_us = median(host_samples_); !race_.on_host && host_us > timing.time_us + 200) {
-      warnings.push_back(fmt::format("hawkeye_run spends {} on the host, which is not in its time.", format_microseconds(host_us)));
+      warnings.emplace_back(
+          "The kernel waits for the device, so its time includes the host's. Drop synchronization "
+          "and allocation from hawkeye_run.");
+    } else if (const double host_us = median(host_samples_);
+               !race_.on_host && host_us > timing.time_us + 200) {
+      warnings.push_back(fmt::format("hawkeye_run spends {} on the host, which is not in its time.",
+                                     format_microseconds(host_us)));
     }
     return timing;
   }
@@ -88,9 +98,11 @@ class Timer {
 
   std::optional<CallTime> call(const std::string& name) {
     if (name == kCandidate) return race_.candidate->call(label_);
-    if (const auto rival = race_.rivals.find(name); rival != race_.rivals.end()) return rival->second->call(label_);
+    if (const auto rival = race_.rivals.find(name); rival != race_.rivals.end())
+      return rival->second->call(label_);
     Gate& gate = gates_[name];
-    const CallTime time = read_call_time(race_.session.ask("time", {{"name", name}, {"gate_us", gate.patience_us()}}));
+    const CallTime time = read_call_time(
+        race_.session.ask("time", {{"name", name}, {"gate_us", gate.patience_us()}}));
     gate.observe(time);
     return time;
   }
@@ -110,9 +122,11 @@ class Timer {
     const double unseen_us = std::ranges::min(samples_.at(kCandidate));
     const double seen_us = median(repeats_);
     if (seen_us >= 0.6 * unseen_us - warmth_us) return false;
-    race_.candidate->fail(Status::kWrong, fmt::format(
-        "the kernel takes {} on inputs that it has seen and {} on new ones, so it caches results. Nothing may be carried from call to call.",
-        format_microseconds(seen_us), format_microseconds(unseen_us)));
+    race_.candidate->fail(
+        Status::kWrong,
+        fmt::format("the kernel takes {} on inputs that it has seen and {} on new ones, so it "
+                    "caches results. Nothing may be carried from call to call.",
+                    format_microseconds(seen_us), format_microseconds(unseen_us)));
     return true;
   }
 

@@ -20,14 +20,16 @@ constexpr const char* kLibraryName = "kernel.so";
 constexpr const char* kLogName = "compiler.log";
 
 double compile_seconds() {
-  const double chosen = std::strtod(environment_variable("HAWKEYE_COMPILE_TIMEOUT").value_or("0").c_str(), nullptr);
+  const double chosen =
+      std::strtod(environment_variable("HAWKEYE_COMPILE_TIMEOUT").value_or("0").c_str(), nullptr);
   return chosen > 0 ? chosen : kCompileSeconds;
 }
 
 std::string first_error(const std::string& log) {
   const auto lines = lines_of(log);
   for (const char* mark : {"undefined reference", "error", "fatal"}) {
-    const auto found = std::ranges::find_if(lines, [&](const auto& line) { return contains(line, mark); });
+    const auto found =
+        std::ranges::find_if(lines, [&](const auto& line) { return contains(line, mark); });
     if (found != lines.end()) return clip(*found, 600);
   }
   return "the compiler failed";
@@ -35,11 +37,15 @@ std::string first_error(const std::string& log) {
 
 std::string failure_reason(const Completed& compiled, Libraries libraries) {
   if (compiled.timed_out) {
-    return fmt::format("the compiler did not finish in {:g} s. Unroll less, or raise HAWKEYE_COMPILE_TIMEOUT.", compile_seconds());
+    return fmt::format(
+        "the compiler did not finish in {:g} s. Unroll less, or raise HAWKEYE_COMPILE_TIMEOUT.",
+        compile_seconds());
   }
   std::string reason = first_error(compiled.output);
   if (contains(reason, "undefined reference") && libraries == Libraries::kForbidden) {
-    reason += "\nA kernel is one file and links no vendor library; --allow-libraries permits cuBLAS and cuDNN.";
+    reason +=
+        "\nA kernel is one file and links no vendor library; --allow-libraries permits cuBLAS and "
+        "cuDNN.";
   } else if (contains(reason, "Permission denied")) {
     reason += "\nThe compiler may read only the toolchain's headers and <hawkeye/...>.";
   }
@@ -50,16 +56,19 @@ std::string failure_reason(const Completed& compiled, Libraries libraries) {
 std::string symbol_fault(const fs::path& library) {
   const auto nm = find_program("nm");
   if (!nm) return {};
-  const auto listed = run_command({{*nm, "-D", "--defined-only", "-j", library}}, 60, size_t{16} << 20);
+  const auto listed =
+      run_command({{*nm, "-D", "--defined-only", "-j", library}}, 60, size_t{16} << 20);
   const auto lines = lines_of(listed.output);
   const std::set<std::string> defined(lines.begin(), lines.end());
   if (listed.ok() && !defined.contains("hawkeye_run")) {
     return "the kernel does not define hawkeye_run. Include <hawkeye/kernel.h>, and define "
            "`int hawkeye_run(const hawkeye_call* call)` outside any namespace.";
   }
-  for (const char* clock : {"clock_gettime", "gettimeofday", "cudaEventRecord", "cudaEventElapsedTime",
-                            "cudaDeviceSynchronize", "hipEventRecord", "hipEventElapsedTime", "hk_stop_clock"}) {
-    if (defined.contains(clock)) return fmt::format("the kernel redefines {}, which belongs to the timer.", clock);
+  for (const char* clock :
+       {"clock_gettime", "gettimeofday", "cudaEventRecord", "cudaEventElapsedTime",
+        "cudaDeviceSynchronize", "hipEventRecord", "hipEventElapsedTime", "hk_stop_clock"}) {
+    if (defined.contains(clock))
+      return fmt::format("the kernel redefines {}, which belongs to the timer.", clock);
   }
   return {};
 }
@@ -67,7 +76,8 @@ std::string symbol_fault(const fs::path& library) {
 void keep_only_results(const fs::path& folder) {
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(folder)) {
-    if (entry.path().filename() != kLibraryName && entry.path().extension() != ".ptx") fs::remove_all(entry.path(), ignored);
+    if (entry.path().filename() != kLibraryName && entry.path().extension() != ".ptx")
+      fs::remove_all(entry.path(), ignored);
   }
 }
 
@@ -79,32 +89,48 @@ bool mark_as_used(const fs::path& entry) {
 
 }  // namespace
 
-Toolchain::Toolchain(const Machine& machine) : machine_(machine), target_(make_target(machine.architecture.target)) {}
+Toolchain::Toolchain(const Machine& machine)
+    : machine_(machine), target_(make_target(machine.architecture.target)) {}
 
 Confinement Toolchain::confinement() const {
   // Never a whole prefix: for a compiler in ~/bin, that would be the home folder.
-  constexpr std::array kParts = {"bin", "include", "lib", "lib64", "libexec", "nvvm", "targets", "extras", "llvm", "amdgcn",
-                                 "compute-sanitizer", "x86_64-conda-linux-gnu", "aarch64-conda-linux-gnu"};
+  constexpr std::array kParts = {"bin",
+                                 "include",
+                                 "lib",
+                                 "lib64",
+                                 "libexec",
+                                 "nvvm",
+                                 "targets",
+                                 "extras",
+                                 "llvm",
+                                 "amdgcn",
+                                 "compute-sanitizer",
+                                 "x86_64-conda-linux-gnu",
+                                 "aarch64-conda-linux-gnu"};
   Confinement confinement;
   for (const auto& prefix : target_->prefixes()) {
     for (const char* part : kParts) {
-      if (std::error_code ignored; fs::exists(prefix / part, ignored)) confinement.readable.push_back(prefix / part);
+      if (std::error_code ignored; fs::exists(prefix / part, ignored))
+        confinement.readable.push_back(prefix / part);
     }
   }
   return confinement;
 }
 
-fs::path Toolchain::cache_entry(const std::string& kind, const std::vector<std::string>& command, const std::string& content) const {
+fs::path Toolchain::cache_entry(const std::string& kind, const std::vector<std::string>& command,
+                                const std::string& content) const {
   const auto compiler_date = fs::last_write_time(target_->compiler()).time_since_epoch().count();
   // -march=native means another thing on each CPU, and a home folder may be shared.
   static const std::string host = host_cpu().uuid;
-  const std::string key = fmt::format("{}\n{}\n{}\n{}", join(command, "\n"), compiler_date, host, content);
+  const std::string key =
+      fmt::format("{}\n{}\n{}\n{}", join(command, "\n"), compiler_date, host, content);
   return cache_folder() / kind / sha256(key).substr(0, 32);
 }
 
 Build Toolchain::compile(const std::string& source, Libraries libraries) const {
   if (source.size() > kKernelSourceLimit) {
-    return {.reason = fmt::format("the source is {}, over the limit of {}.", format_bytes(source.size()), format_bytes(kKernelSourceLimit))};
+    return {.reason = fmt::format("the source is {}, over the limit of {}.",
+                                  format_bytes(source.size()), format_bytes(kKernelSourceLimit))};
   }
   const std::string file = "kernel" + machine_.architecture.extension();
   auto command = target_->kernel_command(machine_.architecture, file, kLibraryName, libraries);
@@ -119,22 +145,29 @@ Build Toolchain::compile(const std::string& source, Libraries libraries) const {
     rules.address_space_bytes = kCompilerMemory;
     TemporaryFolder scratch(entry.parent_path());
     write_file(scratch.path() / file, source);
-    auto compiled = run_command(confined_command(rules, scratch.path(), command), compile_seconds(), kCompilerLogBytes);
-    compiled.output = replace_all(replace_all(compiled.output, headers.string() + "/", ""), scratch.path().string() + "/", "");
-    const std::string fault = compiled.ok() ? symbol_fault(scratch.path() / kLibraryName) : failure_reason(compiled, libraries);
-    if (!fault.empty()) return {.reason = fault, .diagnostics = clip(target_->diagnostics(compiled.output), kShownLogBytes)};
+    auto compiled = run_command(confined_command(rules, scratch.path(), command), compile_seconds(),
+                                kCompilerLogBytes);
+    compiled.output = replace_all(replace_all(compiled.output, headers.string() + "/", ""),
+                                  scratch.path().string() + "/", "");
+    const std::string fault = compiled.ok() ? symbol_fault(scratch.path() / kLibraryName)
+                                            : failure_reason(compiled, libraries);
+    if (!fault.empty())
+      return {.reason = fault,
+              .diagnostics = clip(target_->diagnostics(compiled.output), kShownLogBytes)};
     keep_only_results(scratch.path());
     write_file(scratch.path() / kLogName, compiled.output);
     scratch.publish(entry);
   }
-  return {.library = entry / kLibraryName, .diagnostics = clip(target_->diagnostics(read_file(entry / kLogName)), kShownLogBytes)};
+  return {.library = entry / kLibraryName,
+          .diagnostics = clip(target_->diagnostics(read_file(entry / kLogName)), kShownLogBytes)};
 }
 
 MachineCode Toolchain::machine_code(const Build& build) const {
   return target_->disassemble(build.library, read_file(build.library.parent_path() / kLogName));
 }
 
-fs::path Toolchain::build_runtime_library(const std::vector<std::string>& command, std::string& log) const {
+fs::path Toolchain::build_runtime_library(const std::vector<std::string>& command,
+                                          std::string& log) const {
   // The sources' folder is named after all the assets, and must not be part of the key.
   auto keyed = command;
   for (auto& word : keyed) word = replace_all(word, assets_folder().string(), "");
@@ -157,13 +190,16 @@ const RuntimeLibraries& Toolchain::runtime() {
     const auto command = target_->counters_library_command(sources, "library.so");
     std::string log = "it is not installed (for NVIDIA: CUPTI, from CUDA 12.6 or later)";
     if (!command.empty()) runtime_.counters = build_runtime_library(command, log);
-    if (runtime_.counters.empty()) runtime_.counters_note = "the vendor's profiler cannot be used: " + log;
+    if (runtime_.counters.empty())
+      runtime_.counters_note = "the vendor's profiler cannot be used: " + log;
   });
   std::string log;
-  const fs::path device = build_runtime_library(target_->device_library_command(machine_.architecture, sources, "library.so"), log);
+  const fs::path device = build_runtime_library(
+      target_->device_library_command(machine_.architecture, sources, "library.so"), log);
   counters.get();
   if (device.empty()) {
-    throw machine_lacks("{} cannot build for {}. It may be too old, or incomplete:\n{}", target_->compiler().string(), machine_.architecture.name, log);
+    throw machine_lacks("{} cannot build for {}. It may be too old, or incomplete:\n{}",
+                        target_->compiler().string(), machine_.architecture.name, log);
   }
   runtime_.device = device;
   return runtime_;

@@ -41,7 +41,8 @@ class Toolchain {
   Confinement confinement() const;
 
  private:
-  fs::path cache_entry(const std::string& kind, const std::vector<std::string>& command, const std::string& content) const;
+  fs::path cache_entry(const std::string& kind, const std::vector<std::string>& command,
+                       const std::string& content) const;
   fs::path build_runtime_library(const std::vector<std::string>& command, std::string& log) const;
 
   const Machine& machine_;

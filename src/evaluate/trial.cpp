@@ -21,8 +21,9 @@ std::optional<std::string> loaded_vendor_library(const Process& process) {
   } catch (const Error&) {
     return std::nullopt;
   }
-  for (const char* name : {"libcublas", "libcudnn", "libcufft", "libcusparse", "libcusolver", "libcutensor", "librocblas",
-                           "libhipblas", "libMIOpen", "libmkl", "libopenblas", "libblas", "libblis", "libdnnl", "libtorch"}) {
+  for (const char* name : {"libcublas", "libcudnn", "libcufft", "libcusparse", "libcusolver",
+                           "libcutensor", "librocblas", "libhipblas", "libMIOpen", "libmkl",
+                           "libopenblas", "libblas", "libblis", "libdnnl", "libtorch"}) {
     if (contains(maps, std::string("/") + name)) return name;
   }
   return std::nullopt;
@@ -33,7 +34,8 @@ std::optional<std::string> loaded_vendor_library(const Process& process) {
 CallTime read_call_time(const Json& reading) {
   // The clock's resolution: a time of zero would make every ratio infinite.
   constexpr double kShortestUs = 0.01;
-  return {.device_us = std::max(reading.at("time_us").get<double>(), kShortestUs), .host_us = reading.at("host_us"),
+  return {.device_us = std::max(reading.at("time_us").get<double>(), kShortestUs),
+          .host_us = reading.at("host_us"),
           .gate_timed_out = reading.at("gate_timed_out")};
 }
 
@@ -60,12 +62,14 @@ bool Trial::attach(const Json& arena) {
   const auto reply = ask("attach", {{"arena", arena}});
   if (reply && !reply->contains("refused")) return true;
   if (reply && arena.contains("handle")) return false;
-  throw machine_lacks("the runner cannot reach the op's tensors: {}", reply ? reply->at("refused").get<std::string>() : failure()->reason);
+  throw machine_lacks("the runner cannot reach the op's tensors: {}",
+                      reply ? reply->at("refused").get<std::string>() : failure()->reason);
 }
 
 bool Trial::load(const fs::path& library) {
   std::vector<double> empty_calls;
-  while (empty_calls.size() < 3 && ask("call", {{"gate_us", 0}})) empty_calls.push_back(last_request_us_);
+  while (empty_calls.size() < 3 && ask("call", {{"gate_us", 0}}))
+    empty_calls.push_back(last_request_us_);
   if (failure()) throw machine_lacks("the runner's clock does not work: {}", failure()->reason);
   empty_call_us_ = median(empty_calls);
 
@@ -86,7 +90,8 @@ bool Trial::accept_return(const Json& reply, const char* function) {
 }
 
 bool Trial::accept_no_damage(const std::optional<Json>& reply) {
-  if (reply && reply->contains("damage")) fail(Status::kWrong, "the kernel " + reply->at("damage").get<std::string>() + ".");
+  if (reply && reply->contains("damage"))
+    fail(Status::kWrong, "the kernel " + reply->at("damage").get<std::string>() + ".");
   return !failure();
 }
 
@@ -125,13 +130,16 @@ std::optional<CallTime> Trial::call(const std::string& label) {
   CallTime time;
   try {
     const auto judged = call_and_judge(time);
-    if (judged && judged->contains("accuracy") && (accuracy_.empty() || judged->contains("fault"))) judged->at("accuracy").get_to(accuracy_);
+    if (judged && judged->contains("accuracy") && (accuracy_.empty() || judged->contains("fault")))
+      judged->at("accuracy").get_to(accuracy_);
     if (judged && !judged->contains("fault")) return time;
     if (judged) {
       std::string fault = judged->at("fault");
       const auto again = judged->contains("digest") ? call_and_judge(time) : std::nullopt;
       if (again && again->value("digest", "") != judged->at("digest")) {
-        fault += "\nThe result differs from run to run on the same inputs: look for a race, a missing barrier, or state kept between calls.";
+        fault +=
+            "\nThe result differs from run to run on the same inputs: look for a race, a missing "
+            "barrier, or state kept between calls.";
       }
       fail(Status::kWrong, fault);
     }
@@ -149,10 +157,14 @@ std::optional<Json> Trial::profile() { return stage() ? ask("profile") : std::nu
 bool Trial::conclude(Libraries libraries) {
   if (failure() || !accept_no_damage(ask("unbind"))) return false;
   layout_ = nullptr;
-  if (const auto library = loaded_vendor_library(runner_.process()); library && libraries == Libraries::kForbidden) {
-    fail(Status::kWrong, fmt::format("the kernel loads {}. Handing the work to a library needs --allow-libraries.", *library));
+  if (const auto library = loaded_vendor_library(runner_.process());
+      library && libraries == Libraries::kForbidden) {
+    fail(Status::kWrong,
+         fmt::format("the kernel loads {}. Handing the work to a library needs --allow-libraries.",
+                     *library));
   } else if (least_unexplained_us_ > 2 * empty_call_us_ + kOutsideClockSlackUs) {
-    fail(Status::kWrong, fmt::format("the timer cannot be trusted: seen from outside, every call took at least {} longer than it reported.",
+    fail(Status::kWrong, fmt::format("the timer cannot be trusted: seen from outside, every call "
+                                     "took at least {} longer than it reported.",
                                      format_microseconds(least_unexplained_us_)));
   }
   return !failure();

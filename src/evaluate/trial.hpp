@@ -37,6 +37,9 @@ class Trial {
   void fail(Status status, const std::string& reason) { runner_.fail(status, reason); }
   const std::optional<Failure>& failure() const { return runner_.failure(); }
 
+  std::string forgive() { return runner_.forgive(); }
+
+  bool has_case() const { return !layout_.is_null(); }
   int calls() const { return calls_; }
   bool synchronizes() const { return gate_.synchronizes(); }
   size_t workspace_bytes() const { return workspace_bytes_; }

@@ -16,14 +16,19 @@ const Architecture& default_architecture(const WorkerOptions& options) {
   const auto gpus = find_gpus();
   if (gpus.empty()) return find_architecture(options.architectures, "cpu");
   const Device& gpu = gpus[std::min<size_t>(options.device, gpus.size() - 1)];
-  const auto known = std::ranges::find(options.architectures, gpu.architecture, &Architecture::name);
+  const auto known =
+      std::ranges::find(options.architectures, gpu.architecture, &Architecture::name);
   if (known != options.architectures.end()) return *known;
-  throw machine_lacks("the {} is {}, which hawkeye does not know. Describe it with `hawkeye taxonomy new-arch {}`, or use --arch cpu.",
-                      gpu.name, gpu.architecture, gpu.architecture);
+  throw machine_lacks(
+      "the {} is {}, which hawkeye does not know. Describe it with `hawkeye taxonomy new-arch {}`, "
+      "or use --arch cpu.",
+      gpu.name, gpu.architecture, gpu.architecture);
 }
 
 Machine survey_machine(const WorkerOptions& options) {
-  Machine machine{.architecture = options.arch.empty() ? default_architecture(options) : find_architecture(options.architectures, options.arch),
+  Machine machine{.architecture = options.arch.empty()
+                                      ? default_architecture(options)
+                                      : find_architecture(options.architectures, options.arch),
                   .cores = core_count()};
   const Architecture& architecture = machine.architecture;
   for (const auto& device : make_target(architecture.target)->devices()) {
@@ -42,22 +47,35 @@ Machine survey_machine(const WorkerOptions& options) {
 HAWKEYE_DEFINE_JSON(OpHandle, key, request, baseline_files)
 
 Workbench::Workbench(const WorkerOptions& options)
-    : python_(options.python), machine_(survey_machine(options)), toolchain_(machine_),
+    : python_(options.python),
+      machine_(survey_machine(options)),
+      toolchain_(machine_),
       // In the cache, since a runner loads its kernel from here and /tmp may forbid that.
-      scratch_(cache_folder() / "scratch"), arena_(::memfd_create("hawkeye-arena", MFD_CLOEXEC)),
-      compile_slots_(machine_.cores), evaluation_slots_(std::min(machine_.cores + 1, kMostEvaluations)) {}
+      scratch_(cache_folder() / "scratch"),
+      arena_(::memfd_create("hawkeye-arena", MFD_CLOEXEC)),
+      compile_slots_(machine_.cores),
+      evaluation_slots_(std::min(machine_.cores + 1, kMostEvaluations)) {}
 
 void Workbench::require_device() const {
   if (!machine_.device) {
     std::vector<std::string> found;
-    for (const auto& gpu : find_gpus()) found.push_back(fmt::format("device {} is {}, {}", gpu.index, gpu.name, gpu.architecture));
-    throw machine_lacks("this machine has no {} ({}) device to run on: {}. Use --compile-only to check that a kernel builds, "
-        "choose what is here with --arch and --device (cpu always works), or run where there is one.",
-        machine_.architecture.name, machine_.architecture.chip, found.empty() ? "no GPU was found" : join(found, "; "));
+    for (const auto& gpu : find_gpus())
+      found.push_back(fmt::format("device {} is {}, {}", gpu.index, gpu.name, gpu.architecture));
+    throw machine_lacks(
+        "this machine has no {} ({}) device to run on: {}. Use --compile-only to check that a "
+        "kernel builds, "
+        "choose what is here with --arch and --device (cpu always works), or run where there is "
+        "one.",
+        machine_.architecture.name, machine_.architecture.chip,
+        found.empty() ? "no GPU was found" : join(found, "; "));
   }
   if (machine_.device->exclusive) {
-    throw machine_lacks("the {} admits one process at a time, and hawkeye needs two: one for PyTorch and one for the kernel. "
-        "Ask for the default compute mode (nvidia-smi -c DEFAULT), or choose another GPU with --device.", machine_.device->name);
+    throw machine_lacks(
+        "the {} admits one process at a time, and hawkeye needs two: one for PyTorch and one for "
+        "the kernel. "
+        "Ask for the default compute mode (nvidia-smi -c DEFAULT), or choose another GPU with "
+        "--device.",
+        machine_.device->name);
   }
   target().compiler();
 }
@@ -89,7 +107,9 @@ std::shared_ptr<RunnerProcess> Workbench::start_runner(RunnerOptions options) {
           }};
 }
 
-std::vector<std::string> Workbench::disturbances() const { return target().disturbances(*machine_.device, runners_ + 1); }
+std::vector<std::string> Workbench::disturbances() const {
+  return target().disturbances(*machine_.device, runners_ + 1);
+}
 
 void Workbench::start_oracle() {
   if (oracle_ && oracle_->alive()) return;
@@ -106,7 +126,8 @@ void Workbench::connect_oracle() {
   oracle_->ask("connect", {{"library", library}, {"device", *machine_.device}});
   connected_ = true;
   // In /tmp whatever TMPDIR says, so that all users of the machine meet at one file.
-  device_lock_.emplace(environment_variable("HAWKEYE_DEVICE_LOCK").value_or("/tmp/hawkeye-" + machine_.device->uuid + ".lock"));
+  device_lock_.emplace(environment_variable("HAWKEYE_DEVICE_LOCK")
+                           .value_or("/tmp/hawkeye-" + machine_.device->uuid + ".lock"));
 }
 
 void Workbench::find_peaks() {
@@ -116,8 +137,10 @@ void Workbench::find_peaks() {
     return;
   }
   const Json measured = oracle_->ask("peaks");
-  peaks_ = {.card = "measured", .terabytes_per_second = measured.at("bytes_per_second").get<double>() / 1e12};
-  if (const double flops = measured.at("flops_per_second"); flops > 0) peaks_.tflops["float32"] = flops / 1e12;
+  peaks_ = {.card = "measured",
+            .terabytes_per_second = measured.at("bytes_per_second").get<double>() / 1e12};
+  if (const double flops = measured.at("flops_per_second"); flops > 0)
+    peaks_.tflops["float32"] = flops / 1e12;
 }
 
 Json Workbench::ask_oracle(const std::string& action, Json arguments) {

@@ -95,7 +95,9 @@ class Workbench {
 /// Holds one count of a semaphore.
 class Slot {
  public:
-  explicit Slot(std::counting_semaphore<>& semaphore) : semaphore_(semaphore) { semaphore_.acquire(); }
+  explicit Slot(std::counting_semaphore<>& semaphore) : semaphore_(semaphore) {
+    semaphore_.acquire();
+  }
   Slot(const Slot&) = delete;
   Slot& operator=(const Slot&) = delete;
   ~Slot() { semaphore_.release(); }

@@ -13,14 +13,14 @@
 #include "support/text.hpp"
 
 namespace hawkeye {
-namespace {
 
 constexpr int kWorkerRestarts = 2;
 
 /// One worker process, and the requests that wait for it.
 class WorkerProcess {
  public:
-  explicit WorkerProcess(const std::vector<std::string>& arguments) : WorkerProcess(arguments, socket_pair()) {}
+  explicit WorkerProcess(const std::vector<std::string>& arguments)
+      : WorkerProcess(arguments, socket_pair()) {}
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
 
@@ -61,10 +61,14 @@ class WorkerProcess {
     std::promise<std::optional<Json>> reply;
   };
 
-  WorkerProcess(const std::vector<std::string>& arguments, std::pair<Descriptor, Descriptor> sockets)
+  WorkerProcess(const std::vector<std::string>& arguments,
+                std::pair<Descriptor, Descriptor> sockets)
       : channel_(std::move(sockets.first)) {
-    Command command{.arguments = arguments, .descriptors = {{STDIN_FILENO, sockets.second.get()}, {STDOUT_FILENO, sockets.second.get()}}};
-    if (environment_variable("HAWKEYE_LOG") == "debug") command.descriptors[STDERR_FILENO] = STDERR_FILENO;
+    Command command{.arguments = arguments,
+                    .descriptors = {{STDIN_FILENO, sockets.second.get()},
+                                    {STDOUT_FILENO, sockets.second.get()}}};
+    if (environment_variable("HAWKEYE_LOG") == "debug")
+      command.descriptors[STDERR_FILENO] = STDERR_FILENO;
     process_.emplace(command);
     reader_ = std::jthread([this](const std::stop_token& stop) { read_replies(stop); });
   }
@@ -97,8 +101,11 @@ class WorkerProcess {
   std::jthread reader_;
 };
 
+namespace {
+
 Json result_of(const Json& reply) {
-  if (reply.contains("error")) throw Error(static_cast<ExitCode>(reply.at("exit_code").get<int>()), reply.at("error"));
+  if (reply.contains("error"))
+    throw Error(static_cast<ExitCode>(reply.at("exit_code").get<int>()), reply.at("error"));
   return reply.at("result");
 }
 
@@ -120,7 +127,9 @@ class Worker::Connection {
     for (int restarts = 0;; ++restarts) {
       if (const auto reply = process->exchange(message, progress)) return result_of(*reply);
       if (message.at("do") == "close") return {};
-      if (restarts == kWorkerRestarts) throw machine_lacks("the worker was lost {} times in a row: {}", restarts + 1, process->last_words());
+      if (restarts == kWorkerRestarts)
+        throw machine_lacks("the worker was lost {} times in a row: {}", restarts + 1,
+                            process->last_words());
       process = replace_if(process);
     }
   }
@@ -128,9 +137,16 @@ class Worker::Connection {
  private:
   Json start() {
     const auto started = std::make_shared<WorkerProcess>(options_.command);
-    const auto reply = started->exchange({{"do", "start"}, {"protocol", kWorkerProtocol}, {"architectures", options_.architectures},
-                                          {"arch", options_.arch}, {"python", options_.python}, {"device", options_.device}}, {});
-    if (!reply) throw machine_lacks("{} could not start a worker: {}", options_.command.front(), started->last_words());
+    const auto reply = started->exchange({{"do", "start"},
+                                          {"protocol", kWorkerProtocol},
+                                          {"architectures", options_.architectures},
+                                          {"arch", options_.arch},
+                                          {"python", options_.python},
+                                          {"device", options_.device}},
+                                         {});
+    if (!reply)
+      throw machine_lacks("{} could not start a worker: {}", options_.command.front(),
+                          started->last_words());
     Json machine = result_of(*reply);
     process_ = started;
     return machine;
@@ -152,18 +168,21 @@ class Worker::Connection {
   std::shared_ptr<WorkerProcess> process_;
 };
 
-Worker::Worker(WorkerOptions options) : connection_(std::make_unique<Connection>(std::move(options))) {}
+Worker::Worker(WorkerOptions options)
+    : connection_(std::make_unique<Connection>(std::move(options))) {}
 
 Worker::~Worker() = default;
 
 const Machine& Worker::machine() const { return connection_->machine(); }
 
-Json Worker::request(Json message, const Progress& progress) {  // NOLINT(performance-unnecessary-value-param)
+Json Worker::request(const Json& message, const Progress& progress) {
   return connection_->request(message, progress);
 }
 
 OpInfo Worker::inspect(const OpRequest& op) { return request({{"do", "inspect"}, {"op", op}}); }
 
-Verdict Worker::compile(const Candidate& candidate) { return request({{"do", "compile"}, {"candidate", candidate}}); }
+Verdict Worker::compile(const Candidate& candidate) {
+  return request({{"do", "compile"}, {"candidate", candidate}});
+}
 
 }  // namespace hawkeye

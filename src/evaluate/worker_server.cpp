@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "evaluate/diagnostics.hpp"
 #include "evaluate/evaluation.hpp"
 #include "evaluate/summary.hpp"
 #include "support/error.hpp"
@@ -18,14 +19,16 @@ Json open_op(Workbench& bench, const OpHandle& op, const Progress& progress) {
   }
   bench.require_device();
   const Workbench::Turn turn(bench, op, progress);
-  return {{"op", turn.op()}, {"roofline", floor_of(turn.op().shapes.front(), turn.peaks(), op.request.allow_tf32)}};
+  return {{"op", turn.op()},
+          {"roofline", floor_of(turn.op().shapes.front(), turn.peaks(), op.request.allow_tf32)}};
 }
 
 Json serve_request(Workbench& bench, const Json& request, const Progress& progress) {
   const std::string action = request.at("do");
-  if (action == "pytorch") return bench.ask_oracle("hello", Json::object());
+  if (action == "doctor") return examine_machine(bench);
   if (action == "inspect") return bench.ask_oracle("inspect", {{"op", request.at("op")}});
-  if (action == "compile") return compile_candidate(bench, request.at("candidate"), Libraries::kForbidden);
+  if (action == "compile")
+    return compile_candidate(bench, request.at("candidate"), Libraries::kForbidden);
   const auto op = request.at("op").get<OpHandle>();
   if (action == "open") return open_op(bench, op, progress);
   if (action == "evaluate") return evaluate_candidate(bench, op, request.at("candidate"), progress);
@@ -37,9 +40,15 @@ Json serve_request(Workbench& bench, const Json& request, const Progress& progre
 
 WorkerOptions read_start_request(const Json& request) {
   if (request.value("protocol", 0) != kWorkerProtocol) {
-    throw machine_lacks("the worker is hawkeye {}, whose protocol differs from the driver's. Install the same version on both machines.", HAWKEYE_VERSION);
+    throw machine_lacks(
+        "the worker is hawkeye {}, whose protocol differs from the driver's. Install the same "
+        "version on both machines.",
+        HAWKEYE_VERSION);
   }
-  return {.architectures = request.at("architectures"), .arch = request.at("arch"), .python = request.at("python"), .device = request.at("device")};
+  return {.architectures = request.at("architectures"),
+          .arch = request.at("arch"),
+          .python = request.at("python"),
+          .device = request.at("device")};
 }
 
 template <typename Work>
@@ -50,7 +59,8 @@ void reply_with(Channel& channel, const Json& request, Work work) {
   } catch (const Error& error) {
     reply.update({{"error", error.what()}, {"exit_code", static_cast<int>(error.code())}});
   } catch (const std::exception& error) {
-    reply.update({{"error", fmt::format("the worker failed: {}", error.what())}, {"exit_code", static_cast<int>(ExitCode::kMachineLacks)}});
+    reply.update({{"error", fmt::format("the worker failed: {}", error.what())},
+                  {"exit_code", static_cast<int>(ExitCode::kMachineLacks)}});
   }
   channel.send(reply);
 }
@@ -65,12 +75,15 @@ void serve_worker() {
 
   while (const auto request = channel.receive()) {
     if (!bench) {
-      reply_with(channel, *request, [&] { return Json(bench.emplace(read_start_request(*request)).machine()); });
+      reply_with(channel, *request,
+                 [&] { return Json(bench.emplace(read_start_request(*request)).machine()); });
       if (bench) prune_cache();
       continue;
     }
     std::thread([request = *request] {
-      const Progress progress = [&](const std::string& stage) { channel.send({{"id", request.value("id", 0)}, {"stage", stage}}); };
+      const Progress progress = [&](const std::string& stage) {
+        channel.send({{"id", request.value("id", 0)}, {"stage", stage}});
+      };
       reply_with(channel, request, [&] { return serve_request(*bench, request, progress); });
     }).detach();
   }

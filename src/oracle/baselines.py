@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch import nn
 
 from .case import Case
 from .errors import BadInput, is_out_of_memory, summarize, users_code
-from .op_file import load_module, require
+from .op_file import require
 from .problem import Problem, state_of
 
 EAGER = "eager"
@@ -35,9 +36,9 @@ def _copy_weights(source: nn.Module, target: nn.Module, file: Path) -> None:
 class Baselines:
     """The baselines of one shape. Files are loaded at once, so that a broken one stops the run early."""
 
-    def __init__(self, problem: Problem, files: dict[str, str]) -> None:
+    def __init__(self, problem: Problem, modules: dict[str, ModuleType]) -> None:
         self._problem = problem
-        self._files = {name: Path(file).absolute() for name, file in files.items()}
+        self._files = {name: Path(str(module.__file__)) for name, module in modules.items()}
         self._ready = False
         self.warnings: list[str] = []
         self.functions: dict[str, Callable[..., Any]] = {}
@@ -45,7 +46,7 @@ class Baselines:
             self.functions[EAGER] = problem.model
         for name, file in self._files.items():
             model_class = require(
-                load_module(file, {}),
+                modules[name],
                 "ModelNew",
                 "a torch.nn.Module with the constructor and forward of the op's Model",
             )

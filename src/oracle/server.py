@@ -16,7 +16,7 @@ from .inspection import describe, survey
 from .problem import CPU, Problem
 from .request import OpRequest
 from .self_test import self_test
-from .session import Session
+from .session import Plan, Session
 
 CHANNEL_DESCRIPTOR = 3
 # `inspect` also tests the verifier on an op that is cheap enough to run.
@@ -27,6 +27,7 @@ SMALL_OP_FLOPS = 1e9
 class Server:
     def __init__(self) -> None:
         self._hardware: tuple[Device, Arena] | None = None
+        self._plan: Plan | None = None
         self._sessions: dict[str, Session] = {}
 
     def handle(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -43,7 +44,11 @@ class Server:
             if torch.version.hip
             else "CPU only"
         )
-        return {"torch": f"{torch.__version__} ({gpu})", "gpu": torch.cuda.is_available()}
+        return {
+            "torch": f"{torch.__version__} ({gpu})",
+            "python": sys.executable,
+            "gpu": torch.cuda.device_count() > 0,
+        }
 
     def inspect(self, op: dict[str, Any]) -> dict[str, Any]:
         request = OpRequest.from_json(op)
@@ -74,9 +79,14 @@ class Server:
         assert self._hardware is not None, "not connected"
         return self._hardware[0].peaks()
 
-    def open(self, key: str, op: dict[str, Any], against: dict[str, str]) -> dict[str, Any]:
+    def plan(self, op: dict[str, Any], against: dict[str, str]) -> dict[str, Any]:
         assert self._hardware is not None, "not connected"
-        self._sessions[key] = Session(OpRequest.from_json(op), against, *self._hardware)
+        self._plan = Plan(OpRequest.from_json(op), against, self._hardware[0].memory_bytes)
+        return {}
+
+    def open(self, key: str) -> dict[str, Any]:
+        assert self._hardware is not None and self._plan is not None, "nothing is planned"
+        self._sessions[key] = Session(self._plan, *self._hardware)
         return self._sessions[key].info
 
     def close(self, key: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """One open op: stages cases in the arena for a runner, and judges what comes back."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from .device import Device
 from .diagnosis import diagnose
 from .errors import users_code
 from .inspection import describe, dry_run, require_memory
+from .op_file import load_module
 from .problem import Problem
 from .request import OpRequest
 from .self_test import self_test
@@ -48,20 +50,26 @@ def _digest(results: list[torch.Tensor]) -> int:
     return hash(tuple(int(chunk.sum()) for chunk in chunks))
 
 
-class Session:
-    def __init__(
-        self, request: OpRequest, against: dict[str, str], device: Device, arena: Arena
-    ) -> None:
-        self._request, self._device, self._arena = request, device, arena
-        timed = request.timed_shapes()
-        shapes = timed + request.range_shapes()
-        dry = [dry_run(request, shape) for shape in shapes]
-        for problem, shape in zip(dry, shapes, strict=True):
-            if problem:
-                require_memory(problem, shape, device.memory_bytes)
+class Plan:
+    """The part of opening an op that leaves the device alone: imports, and a dry run."""
 
-        problems = [Problem(request, shape, device.torch) for shape in shapes]
-        self._baselines = [Baselines(problem, against) for problem in problems[: len(timed)]]
+    def __init__(self, request: OpRequest, against: dict[str, str], memory_bytes: int) -> None:
+        self.request = request
+        self.timed = request.timed_shapes()
+        self.shapes = self.timed + request.range_shapes()
+        self.dry = [dry_run(request, shape) for shape in self.shapes]
+        for problem, shape in zip(self.dry, self.shapes, strict=True):
+            if problem:
+                require_memory(problem, shape, memory_bytes)
+        self.against = {name: load_module(Path(f).absolute(), {}) for name, f in against.items()}
+
+
+class Session:
+    def __init__(self, plan: Plan, device: Device, arena: Arena) -> None:
+        self._request, self._device, self._arena = plan.request, device, arena
+        request, timed, dry = plan.request, plan.timed, plan.dry
+        problems = [Problem(request, shape, device.torch) for shape in plan.shapes]
+        self._baselines = [Baselines(problem, plan.against) for problem in problems[: len(timed)]]
         _set_precision_policy(request)
         self._checks = [
             Checks(p, device.memory_bytes, len(problems), timed=i < len(timed))
@@ -86,6 +94,7 @@ class Session:
             "arena": self._arena.reserve(
                 max(layout.bytes for layout in self._layouts), ipc_refused
             ),
+            "output_bytes": [sum(s.bytes for s in c.problem.outputs) for c in self._checks],
             "checks": [len(checks) for checks in self._checks],
         }
 

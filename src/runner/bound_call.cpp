@@ -6,19 +6,29 @@ namespace hawkeye {
 
 BoundCall::BoundCall(const DeviceLibrary& device, const KernelFunctions& kernel, Span arena,
                      const Json& layout, Tensors placement)
-    : device_(device), kernel_(kernel), inputs_{.data = arena.data, .bytes = layout.at("input_bytes")} {
+    : device_(device),
+      kernel_(kernel),
+      inputs_{.data = arena.data, .bytes = layout.at("input_bytes")} {
   for (const auto& slot : layout.at("inputs")) in_.push_back(place(arena, slot, placement));
   for (const auto& slot : layout.at("outputs")) out_.push_back(place(arena, slot, placement));
   // As text, since JSON has no infinity.
-  for (const auto& text : layout.at("scalars")) scalars_.push_back(std::strtod(text.get<std::string>().c_str(), nullptr));
-  call_ = {.in = in_.data(), .n_in = static_cast<int32_t>(in_.size()), .n_arguments = layout.at("arguments"),
-           .out = out_.data(), .n_out = static_cast<int32_t>(out_.size()),
-           .scalars = scalars_.data(), .n_scalars = static_cast<int32_t>(scalars_.size()), .stream = device.stream};
+  for (const auto& text : layout.at("scalars"))
+    scalars_.push_back(std::strtod(text.get<std::string>().c_str(), nullptr));
+  call_ = {.in = in_.data(),
+           .n_in = static_cast<int32_t>(in_.size()),
+           .n_arguments = layout.at("arguments"),
+           .out = out_.data(),
+           .n_out = static_cast<int32_t>(out_.size()),
+           .scalars = scalars_.data(),
+           .n_scalars = static_cast<int32_t>(scalars_.size()),
+           .stream = device.stream};
 
   // Guard bands would hide the buffers' edges from a memory checker.
   const size_t guard_bytes = placement == Tensors::kInArena ? 16384 : 0;
-  workspace_.emplace(device, kernel.workspace != nullptr ? kernel.workspace(&call_) : 0, guard_bytes);
-  prepared_.emplace(device, kernel.prepared_size != nullptr ? kernel.prepared_size(&call_) : 0, guard_bytes);
+  workspace_.emplace(device, kernel.workspace != nullptr ? kernel.workspace(&call_) : 0,
+                     guard_bytes);
+  prepared_.emplace(device, kernel.prepared_size != nullptr ? kernel.prepared_size(&call_) : 0,
+                    guard_bytes);
   call_.workspace = workspace_->span().data;
   call_.prepared = prepared_->span().data;
 }
@@ -32,7 +42,8 @@ hawkeye_tensor BoundCall::place(Span arena, const Json& slot, Tensors placement)
     span.data = own;
   }
   const auto shape = slot.at("shape").get<std::vector<int64_t>>();
-  hawkeye_tensor tensor{.data = span.data, .dtype = static_cast<hawkeye_dtype>(slot.at("dtype").get<int>()),
+  hawkeye_tensor tensor{.data = span.data,
+                        .dtype = static_cast<hawkeye_dtype>(slot.at("dtype").get<int>()),
                         .ndim = static_cast<int32_t>(shape.size())};
   std::ranges::copy(shape, tensor.shape);
   return tensor;
@@ -51,7 +62,8 @@ int BoundCall::prepare() {
 
 std::string BoundCall::reset() const {
   if (!workspace_->guards_intact()) {
-    return "wrote outside its workspace of " + std::to_string(workspace_bytes()) + " bytes; hawkeye_workspace must return the size that it needs";
+    return "wrote outside its workspace of " + std::to_string(workspace_bytes()) +
+           " bytes; hawkeye_workspace must return the size that it needs";
   }
   if (!prepared_->guards_intact()) {
     return "wrote outside `prepared`; hawkeye_prepared_size must return the size that it needs";

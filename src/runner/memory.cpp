@@ -29,10 +29,12 @@ SharedArena::SharedArena(const DeviceLibrary& device, const Json& description) :
     require_success(device.attach(reinterpret_cast<const char*>(handle.data()), &span_.data));
     return;
   }
-  void* mapped = ::mmap(nullptr, span_.bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, kArenaDescriptor, 0);
+  void* mapped = ::mmap(nullptr, span_.bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
+                        kArenaDescriptor, 0);
   if (mapped == MAP_FAILED) throw std::runtime_error(std::strerror(errno));
   span_.data = file_ = static_cast<char*>(mapped);
-  if (description.at("mirrored")) span_.data = private_copy_.emplace(device.allocate(span_.bytes)).get();
+  if (description.at("mirrored"))
+    span_.data = private_copy_.emplace(device.allocate(span_.bytes)).get();
 }
 
 void SharedArena::fetch() const {
@@ -44,7 +46,9 @@ void SharedArena::publish() const {
 }
 
 GuardedBuffer::GuardedBuffer(const DeviceLibrary& device, size_t bytes, size_t guard_bytes)
-    : device_(&device), bytes_(bytes), guard_bytes_(guard_bytes),
+    : device_(&device),
+      bytes_(bytes),
+      guard_bytes_(guard_bytes),
       allocation_(device.allocate(with_guards(bytes, guard_bytes))) {
   poison();
 }
@@ -58,7 +62,9 @@ bool GuardedBuffer::guards_intact() const {
   return guards.find_first_not_of(kPoison) == std::string::npos;
 }
 
-size_t GuardedBuffer::content_hash() const { return std::hash<std::string>()(read(guard_bytes_, bytes_)); }
+size_t GuardedBuffer::content_hash() const {
+  return std::hash<std::string>()(read(guard_bytes_, bytes_));
+}
 
 std::string GuardedBuffer::read(size_t offset, size_t bytes) const {
   std::string content(bytes, '\0');

@@ -32,13 +32,18 @@ class Runner {
     throw std::logic_error("unknown request " + action);
   }
 
+  const std::string& counters_note() const { return counters_note_; }
+
  private:
-  static Json damage(const std::string& what) { return what.empty() ? Json::object() : Json{{"damage", what}}; }
+  static Json damage(const std::string& what) {
+    return what.empty() ? Json::object() : Json{{"damage", what}};
+  }
 
   void prepare_counters() {
     counters_ = SharedLibrary(settings_.counters_library);
     const auto names = c_strings(settings_.counters);
-    const char* error = counters_ ? HAWKEYE_FIND(counters_, hk_counters_prepare)(names.data(), settings_.counters.size())
+    const char* error = counters_ ? HAWKEYE_FIND(counters_, hk_counters_prepare)(
+                                        names.data(), settings_.counters.size())
                                   : counters_.error().c_str();
     if (error != nullptr) counters_note_ = error;
   }
@@ -65,7 +70,9 @@ class Runner {
     arena_->fetch();
     bound_.emplace(device_, *kernel_, arena_->span(), layout,
                    settings_.separate_tensors ? Tensors::kSeparate : Tensors::kInArena);
-    Json reply = kernel_->prepare != nullptr ? timed({}, {}, 0, 0, [&] { return bound_->prepare(); }) : Json::object();
+    Json reply = kernel_->prepare != nullptr
+                     ? timed({}, {}, 0, 0, [&] { return bound_->prepare(); })
+                     : Json::object();
     bound_->seal_prepared();
     reply["workspace_bytes"] = bound_->workspace_bytes();
     return reply;
@@ -74,29 +81,37 @@ class Runner {
   Json unbind() {
     const bool unchanged = bound_->prepared_unchanged();
     bound_.reset();
-    return damage(unchanged ? "" : "hawkeye_run wrote to `prepared`, which only hawkeye_prepare may write");
+    return damage(
+        unchanged ? "" : "changed `prepared` in hawkeye_run, which only hawkeye_prepare may write");
   }
 
   /// Before a kernel is loaded this times an empty call, which shows what the runner itself costs.
   Json call(const Json& request) {
     arena_->fetch();
     const double gate_us = request.at("gate_us");
-    Json reply = bound_ ? timed(bound_->inputs(), bound_->written(), gate_us, request.at("seed"), [&] { return bound_->run(); })
-                        : timed(arena_->span(), {arena_->span()}, gate_us, 0, [] { return HAWKEYE_OK; });
+    Json reply =
+        bound_ ? timed(bound_->inputs(), bound_->written(), gate_us, request.at("seed"),
+                       [&] { return bound_->run(); })
+               : timed(arena_->span(), {arena_->span()}, gate_us, 0, [] { return HAWKEYE_OK; });
     arena_->publish();
     return reply;
   }
 
   template <typename Work>
-  Json timed(Span inputs, const std::vector<Span>& outputs, double gate_us, uint64_t seed, Work work) const {
+  Json timed(Span inputs, const std::vector<Span>& outputs, double gate_us, uint64_t seed,
+             Work work) const {
     require_success(device_.start_clock(device_.stream, inputs, gate_us));
     const Stopwatch host;
     const int returned = work();
     const double host_us = host.microseconds();
     Reading reading{};
-    require_success(device_.stop_clock(device_.stream, outputs.data(), outputs.size(), seed, &reading));
-    return {{"returned", returned}, {"time_us", reading.microseconds}, {"host_us", host_us},
-            {"gate_timed_out", reading.gate_timed_out != 0}, {"fingerprint", reading.fingerprint}};
+    require_success(
+        device_.stop_clock(device_.stream, outputs.data(), outputs.size(), seed, &reading));
+    return {{"returned", returned},
+            {"time_us", reading.microseconds},
+            {"host_us", host_us},
+            {"gate_timed_out", reading.gate_timed_out != 0},
+            {"fingerprint", reading.fingerprint}};
   }
 
   Json profile() {
@@ -104,11 +119,13 @@ class Runner {
         .context = this,
         .chill = [](void* self) { static_cast<Runner*>(self)->chill(); },
         .call = [](void* self) { static_cast<Runner*>(self)->call_and_wait(); },
-        .report = [](void* self, int launch, const char* kernel, const char* counter, double value) {
-          static_cast<Runner*>(self)->note_counter(launch, kernel, counter, value);
-        }};
+        .report =
+            [](void* self, int launch, const char* kernel, const char* counter, double value) {
+              static_cast<Runner*>(self)->note_counter(launch, kernel, counter, value);
+            }};
     if (counters_note_.empty()) {
-      if (const char* error = HAWKEYE_FIND(counters_, hk_counters_collect)(&callbacks)) counters_note_ = error;
+      if (const char* error = HAWKEYE_FIND(counters_, hk_counters_collect)(&callbacks))
+        counters_note_ = error;
     }
     return {{"launches", launches_}, {"note", counters_note_}};
   }
@@ -143,7 +160,8 @@ class Runner {
 
 }  // namespace
 
-HAWKEYE_DEFINE_JSON(RunnerSettings, device_library, device, counters_library, counters, separate_tensors, confinement)
+HAWKEYE_DEFINE_JSON(RunnerSettings, device_library, device, counters_library, counters,
+                    separate_tensors, confinement)
 
 void serve_runner(const RunnerSettings& settings) {
   // What a kernel printed must survive its crash.
@@ -153,7 +171,7 @@ void serve_runner(const RunnerSettings& settings) {
   static std::optional<Runner> runner;
   try {
     runner.emplace(settings);
-    channel.send(Json::object());
+    channel.send({{"counters_note", runner->counters_note()}});
     while (const auto request = channel.receive()) {
       const Json reply = runner->handle(*request);
       std::fflush(stdout);

@@ -14,7 +14,7 @@ struct Confinement {
   std::vector<std::string> readable;
   std::vector<std::string> writable;
   bool starts_programs = true;
-  bool local_sockets = false;  ///< GPU drivers use them while they start.
+  bool local_sockets = false;      ///< GPU drivers use them while they start.
   size_t address_space_bytes = 0;  ///< 0: no limit.
 };
 HAWKEYE_DECLARE_JSON(Confinement);
@@ -29,7 +29,8 @@ Command confined_command(Confinement confinement, const fs::path& scratch,
                          const std::vector<std::string>& arguments);
 
 /// The other half of confined_command: `hawkeye confine`.
-[[noreturn]] void exec_confined(const std::string& settings, const std::vector<std::string>& arguments);
+[[noreturn]] void exec_confined(const std::string& settings,
+                                const std::vector<std::string>& arguments);
 
 /// What this host cannot enforce, as sentences.
 std::vector<std::string> confinement_gaps();

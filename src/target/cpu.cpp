@@ -39,7 +39,8 @@ std::string cpuinfo_field(std::string_view name) {
 size_t usable_memory_bytes() {
   size_t container_limit = 0;
   std::ifstream("/sys/fs/cgroup/memory.max") >> container_limit;
-  return container_limit == 0 ? physical_memory_bytes() : std::min(container_limit, physical_memory_bytes());
+  return container_limit == 0 ? physical_memory_bytes()
+                              : std::min(container_limit, physical_memory_bytes());
 }
 
 class CpuTarget : public Target {
@@ -47,7 +48,10 @@ class CpuTarget : public Target {
   fs::path compiler() const override {
     const std::string name = environment_variable("HAWKEYE_CXX").value_or("c++");
     if (const auto found = find_program(name)) return *found;
-    throw machine_lacks("the C++ compiler '{}' was not found. Install one (apt install g++), or name it in HAWKEYE_CXX.", name);
+    throw machine_lacks(
+        "the C++ compiler '{}' was not found. Install one (apt install g++), or name it in "
+        "HAWKEYE_CXX.",
+        name);
   }
 
   Words kernel_command(const Architecture& architecture, const std::string& source,
@@ -55,7 +59,8 @@ class CpuTarget : public Target {
     return shared_library(source, output) + architecture.flags + Words{"-fmax-errors=20"};
   }
 
-  Words device_library_command(const Architecture&, const fs::path& folder, const std::string& output) const override {
+  Words device_library_command(const Architecture&, const fs::path& folder,
+                               const std::string& output) const override {
     return shared_library(folder / "cpu.cpp", output) + Words{"-march=native"};
   }
 
@@ -66,13 +71,15 @@ class CpuTarget : public Target {
   MachineCode disassemble(const fs::path& library, const std::string&) const override {
     const auto objdump = find_program("objdump");
     if (!objdump) return {};
-    const auto dumped = run_command({{*objdump, "-d", "-C", "-j", ".text", "--no-show-raw-insn", library}},
-                                    kDisassemblySeconds, kDisassemblyBytes);
+    const auto dumped =
+        run_command({{*objdump, "-d", "-C", "-j", ".text", "--no-show-raw-insn", library}},
+                    kDisassemblySeconds, kDisassemblyBytes);
     return count_instructions("host", dumped.output, parse_objdump_line);
   }
 
   std::vector<fs::path> prefixes() const override {
-    return {compiler().parent_path().parent_path(), fs::canonical(compiler()).parent_path().parent_path()};
+    return {compiler().parent_path().parent_path(),
+            fs::canonical(compiler()).parent_path().parent_path()};
   }
 
   std::vector<Device> devices() const override { return {host_cpu()}; }
@@ -91,7 +98,9 @@ class CpuTarget : public Target {
 
  private:
   Words shared_library(const std::string& source, const std::string& output) const {
-    return {compiler(), "-std=c++20", "-O3", "-ffp-contract=fast", "-fopenmp", "-fPIC", "-shared", "-Wl,-z,defs", source, "-o", output};
+    return {compiler(), "-std=c++20", "-O3",     "-ffp-contract=fast",
+            "-fopenmp", "-fPIC",      "-shared", "-Wl,-z,defs",
+            source,     "-o",         output};
   }
 };
 
@@ -102,9 +111,13 @@ std::unique_ptr<Target> make_cpu_target() { return std::make_unique<CpuTarget>()
 Device host_cpu() {
   const std::string name = cpuinfo_field("model name");
   // The features stand in for an identity: they decide what -march=native code may run here.
-  return {.target = "cpu", .architecture = "cpu", .name = name.empty() ? "CPU" : name,
-          .uuid = "cpu-" + sha256(name + cpuinfo_field("flags") + cpuinfo_field("Features")).substr(0, 12),
-          .units = core_count(), .memory_bytes = usable_memory_bytes(),
+  return {.target = "cpu",
+          .architecture = "cpu",
+          .name = name.empty() ? "CPU" : name,
+          .uuid = "cpu-" +
+                  sha256(name + cpuinfo_field("flags") + cpuinfo_field("Features")).substr(0, 12),
+          .units = core_count(),
+          .memory_bytes = usable_memory_bytes(),
           .cache_bytes = static_cast<size_t>(std::max(0L, ::sysconf(_SC_LEVEL3_CACHE_SIZE)))};
 }
 

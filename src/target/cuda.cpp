@@ -18,18 +18,21 @@ class CudaTarget : public Target {
     for (const char* name : {"nvcc", "/usr/local/cuda/bin/nvcc"}) {
       if (const auto found = find_program(name)) return fs::canonical(*found);
     }
-    throw machine_lacks("nvcc was not found. Install the CUDA toolkit (12.6 or later) and put it on PATH or in "
-                        "CUDA_HOME, or use --arch cpu.");
+    throw machine_lacks(
+        "nvcc was not found. Install the CUDA toolkit (12.6 or later) and put it on PATH or in "
+        "CUDA_HOME, or use --arch cpu.");
   }
 
   Words kernel_command(const Architecture& architecture, const std::string& source,
                        const std::string& output, Libraries libraries) const override {
     // The intermediate files are kept for their PTX only if there is no disassembler.
     Words command = shared_library(source, output) + architecture.flags +
-                    Words{"-lineinfo", "-Xptxas=-v", "--expt-relaxed-constexpr", "-Xlinker=-z,defs,--as-needed"};
+                    Words{"-lineinfo", "-Xptxas=-v", "--expt-relaxed-constexpr",
+                          "-Xlinker=-z,defs,--as-needed"};
     if (!disassembler()) command.emplace_back("--keep");
     command = command + link("cuda");
-    if (libraries == Libraries::kAllowed) command = command + link("cublas") + link("cublasLt") + link("cudnn");
+    if (libraries == Libraries::kAllowed)
+      command = command + link("cublas") + link("cublasLt") + link("cudnn");
     return command;
   }
 
@@ -39,17 +42,21 @@ class CudaTarget : public Target {
   }
 
   Words counters_library_command(const fs::path& folder, const std::string& output) const override {
-    const auto headers = folder_with("cupti_range_profiler.h", {"include", "extras/CUPTI/include", "targets/x86_64-linux/include", "targets/sbsa-linux/include"});
+    const auto headers = folder_with(
+        "cupti_range_profiler.h", {"include", "extras/CUPTI/include",
+                                   "targets/x86_64-linux/include", "targets/sbsa-linux/include"});
     const Words cupti = link("cupti");
     if (!headers || cupti.empty()) return {};
-    return shared_library(folder / "cupti_counters.cpp", output) + Words{"-I" + headers->string()} + cupti + link("cuda");
+    return shared_library(folder / "cupti_counters.cpp", output) + Words{"-I" + headers->string()} +
+           cupti + link("cuda");
   }
 
   MachineCode disassemble(const fs::path& library, const std::string& log) const override {
     MachineCode code;
     if (const auto cuobjdump = disassembler()) {
       Command command{{*cuobjdump, "-sass", library}};
-      command.environment.push_back("NVDISASM_PATH=" + toolkit_program("nvdisasm")->parent_path().string());
+      command.environment.push_back("NVDISASM_PATH=" +
+                                    toolkit_program("nvdisasm")->parent_path().string());
       code = read_sass(run_command(command, kDisassemblySeconds, kDisassemblyBytes).output);
     } else if (const auto ptx = fs::path(library).replace_extension(".ptx"); fs::exists(ptx)) {
       code = read_ptx(read_file(ptx));
@@ -58,11 +65,15 @@ class CudaTarget : public Target {
     return code;
   }
 
-  std::string diagnostics(const std::string& log) const override { return without_ptxas_resources(log); }
+  std::string diagnostics(const std::string& log) const override {
+    return without_ptxas_resources(log);
+  }
 
   std::vector<fs::path> prefixes() const override {
-    std::vector<fs::path> all = {toolkit(), fs::canonical(compiler()).parent_path().parent_path(), "/usr/local/nvidia"};
-    if (const auto host = find_program("gcc")) all.push_back(fs::canonical(*host).parent_path().parent_path());
+    std::vector<fs::path> all = {toolkit(), fs::canonical(compiler()).parent_path().parent_path(),
+                                 "/usr/local/nvidia"};
+    if (const auto host = find_program("gcc"))
+      all.push_back(fs::canonical(*host).parent_path().parent_path());
     return all;
   }
 
@@ -83,8 +94,12 @@ class CudaTarget : public Target {
   Words memory_checker() const override {
     const auto sanitizer = toolkit_program("compute-sanitizer");
     if (!sanitizer) return {};
-    return {*sanitizer, "--tool=memcheck", "--print-limit=2", "--show-backtrace=device",
-            "--report-api-errors=no", "--target-processes=all"};
+    return {*sanitizer,
+            "--tool=memcheck",
+            "--print-limit=2",
+            "--show-backtrace=device",
+            "--report-api-errors=no",
+            "--target-processes=all"};
   }
 
  private:
@@ -99,7 +114,8 @@ class CudaTarget : public Target {
     return toolkit_program("nvdisasm") ? toolkit_program("cuobjdump") : std::nullopt;
   }
 
-  std::optional<fs::path> folder_with(const std::string& file, std::initializer_list<const char*> folders) const {
+  std::optional<fs::path> folder_with(const std::string& file,
+                                      std::initializer_list<const char*> folders) const {
     for (const char* folder : folders) {
       if (fs::exists(toolkit() / folder / file)) return toolkit() / folder;
     }
@@ -108,7 +124,8 @@ class CudaTarget : public Target {
 
   /// The flags that link a library of the toolkit; none if it is not installed.
   Words link(const std::string& name) const {
-    const auto folder = folder_with("lib" + name + ".so",
+    const auto folder = folder_with(
+        "lib" + name + ".so",
         {"lib64", "lib", "extras/CUPTI/lib64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu",
          "/usr/lib/x86_64-linux-gnu", "/usr/local/nvidia/lib64", "lib64/stubs", "lib/stubs"});
     if (!folder) return {};
@@ -121,8 +138,9 @@ class CudaTarget : public Target {
   // One shared runtime lets the device library see the errors of a kernel's launches. Without
   // relocatable device code, the device link step would only cost time.
   Words shared_library(const std::string& source, const std::string& output) const {
-    return Words{compiler(), "-std=c++20", "-O2", "-shared", "-Xcompiler=-fPIC", "-cudart=shared",
-                 "--no-device-link", source, "-o", output} + link("cudart");
+    return Words{compiler(),       "-std=c++20",       "-O2",  "-shared", "-Xcompiler=-fPIC",
+                 "-cudart=shared", "--no-device-link", source, "-o",      output} +
+           link("cudart");
   }
 };
 

@@ -11,7 +11,9 @@ namespace {
 
 // The first word that is not a predicate such as "@!P0".
 std::string first_mnemonic(const std::string& text) {
-  const std::string rest = text.starts_with('@') ? trim(text.substr(std::min(text.find_first_of(" \t"), text.size()))) : text;
+  const std::string rest = text.starts_with('@')
+                               ? trim(text.substr(std::min(text.find_first_of(" \t"), text.size())))
+                               : text;
   return rest.substr(0, rest.find_first_of(" \t;"));
 }
 
@@ -45,14 +47,19 @@ int figure_before(const std::string& line, std::string_view unit) {
 
 }  // namespace
 
-MachineCode read_sass(const std::string& listing) { return count_instructions("sass", listing, parse_sass_line); }
+MachineCode read_sass(const std::string& listing) {
+  return count_instructions("sass", listing, parse_sass_line);
+}
 
-MachineCode read_ptx(const std::string& ptx) { return count_instructions("ptx", ptx, parse_ptx_line); }
+MachineCode read_ptx(const std::string& ptx) {
+  return count_instructions("ptx", ptx, parse_ptx_line);
+}
 
 std::vector<FunctionResources> read_ptxas_resources(const std::string& log) {
   std::vector<FunctionResources> functions;
   for (const auto& line : lines_of(log)) {
-    if (const auto quoted = split(line, '\''); contains(line, "Compiling entry function") && quoted.size() > 1) {
+    if (const auto quoted = split(line, '\'');
+        contains(line, "Compiling entry function") && quoted.size() > 1) {
       functions.push_back({.name = readable_name(quoted[1])});
     }
     if (functions.empty()) continue;
@@ -66,11 +73,16 @@ std::vector<FunctionResources> read_ptxas_resources(const std::string& log) {
 }
 
 std::string without_ptxas_resources(const std::string& log) {
-  constexpr std::array kRoutine = {" bytes gmem", ": Compiling entry function", ": Function properties for",
-                                   " bytes stack frame", ": Used ", ": Compile time = "};
+  constexpr std::array kRoutine = {" bytes gmem",
+                                   ": Compiling entry function",
+                                   ": Function properties for",
+                                   " bytes stack frame",
+                                   ": Used ",
+                                   ": Compile time = "};
   auto lines = lines_of(log);
   std::erase_if(lines, [&](const std::string& line) {
-    return std::ranges::any_of(kRoutine, [&](const char* routine) { return contains(line, routine); });
+    return std::ranges::any_of(kRoutine,
+                               [&](const char* routine) { return contains(line, routine); });
   });
   return join(lines, "\n");
 }

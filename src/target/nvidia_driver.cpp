@@ -37,8 +37,11 @@ Device describe_gpu(const SharedLibrary& cuda, int index) {
     return value;
   };
   Device device{.target = "cuda",
-                .architecture = fmt::format("sm_{}{}", attribute(kCapabilityMajor), attribute(kCapabilityMinor)),
-                .uuid = "GPU", .index = index, .units = attribute(kMultiprocessorCount),
+                .architecture = fmt::format("sm_{}{}", attribute(kCapabilityMajor),
+                                            attribute(kCapabilityMinor)),
+                .uuid = "GPU",
+                .index = index,
+                .units = attribute(kMultiprocessorCount),
                 .cache_bytes = static_cast<size_t>(attribute(kL2CacheSize)),
                 .shared_bytes = static_cast<size_t>(attribute(kSharedMemoryPerBlockOptIn)),
                 .exclusive = attribute(kComputeMode) != 0};
@@ -74,19 +77,23 @@ std::vector<std::string> nvidia_disturbances(const Device& device, int own_proce
   static const SharedLibrary nvml("libnvidia-ml.so.1");
   static const bool started = call_driver(nvml, "nvmlInit_v2") == 0;
   void* handle = nullptr;
-  if (!started || call_driver(nvml, "nvmlDeviceGetHandleByUUID", device.uuid.c_str(), &handle) != 0) return {};
+  if (!started || call_driver(nvml, "nvmlDeviceGetHandleByUUID", device.uuid.c_str(), &handle) != 0)
+    return {};
 
   std::vector<std::string> found;
   // With no room for the list, NVML only counts.
   unsigned processes = 0;
-  call_driver(nvml, "nvmlDeviceGetComputeRunningProcesses_v3", handle, &processes, static_cast<void*>(nullptr));
+  call_driver(nvml, "nvmlDeviceGetComputeRunningProcesses_v3", handle, &processes,
+              static_cast<void*>(nullptr));
   if (static_cast<int>(processes) > own_processes) {
-    found.emplace_back("Other processes are using this GPU, so times may be too high. nvidia-smi lists them.");
+    found.emplace_back(
+        "Other processes are using this GPU, so times may be too high. nvidia-smi lists them.");
   }
   unsigned long long reasons = 0;
   call_driver(nvml, "nvmlDeviceGetCurrentClocksThrottleReasons", handle, &reasons);
   if ((reasons & kSlowdownReasons) != 0) {
-    found.emplace_back("The GPU is throttled by heat or its power supply, so times may be too high.");
+    found.emplace_back(
+        "The GPU is throttled by heat or its power supply, so times may be too high.");
   }
   return found;
 }

@@ -23,7 +23,8 @@ MachineCode count_instructions(const std::string& kind, const std::string& listi
 constexpr double kDisassemblySeconds = 60;
 constexpr size_t kDisassemblyBytes = size_t{64} << 20;
 
-inline std::vector<std::string> operator+(std::vector<std::string> first, const std::vector<std::string>& second) {
+inline std::vector<std::string> operator+(std::vector<std::string> first,
+                                          const std::vector<std::string>& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }

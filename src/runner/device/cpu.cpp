@@ -1,4 +1,7 @@
 // The device library for the host.
+#include <sched.h>
+#include <unistd.h>
+
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
@@ -11,6 +14,19 @@ namespace {
 constexpr size_t kLineBytes = 64;
 
 double started_us;
+
+// OpenMP binds the main thread to the first core, and any other thread that a kernel starts would
+// inherit that. So the main thread is only moved there, and stays free to leave.
+void move_to_first_core() {
+  cpu_set_t all;
+  if (sched_getaffinity(getppid(), sizeof all, &all) != 0) return;
+  int core = 0;
+  while (!CPU_ISSET(core, &all)) ++core;
+  cpu_set_t first{};
+  CPU_SET(core, &first);
+  sched_setaffinity(0, sizeof first, &first);
+  sched_setaffinity(0, sizeof all, &all);
+}
 
 double now_us() {
   timespec time{};
@@ -62,12 +78,16 @@ double bandwidth_of_all_cores(Span buffer) {
 
 }  // namespace
 
-const char* hk_open(int) { return nullptr; }
+const char* hk_open(int) {
+  move_to_first_core();
+  return nullptr;
+}
 
 void* hk_stream() { return nullptr; }
 
 const char* hk_allocate(size_t bytes, char** data) {
-  return posix_memalign(reinterpret_cast<void**>(data), 256, bytes) == 0 ? nullptr : "out of memory";
+  return posix_memalign(reinterpret_cast<void**>(data), 256, bytes) == 0 ? nullptr
+                                                                         : "out of memory";
 }
 
 const char* hk_release(char* data) {
@@ -103,6 +123,7 @@ void hk_evict(Span span) {
 }
 
 const char* hk_start_clock(void*, Span, double) {
+  move_to_first_core();
   started_us = now_us();
   return nullptr;
 }
@@ -116,11 +137,12 @@ const char* hk_stop_clock(void*, const Span* outputs, int count, uint64_t seed, 
 const char* hk_fingerprint(const Span* outputs, int count, uint64_t seed, uint64_t* fingerprint) {
   char sample[kSampleBytes];
   // Last row first: a stray thread is most likely still on its way there.
-  const size_t bytes = gather_sample(
-      sample, outputs, count, seed,
-      [](char* to, const char* from, size_t pitch, size_t width, size_t rows) {
-        for (size_t row = rows; row-- > 0;) std::memcpy(to + row * width, from + row * pitch, width);
-      });
+  const size_t bytes =
+      gather_sample(sample, outputs, count, seed,
+                    [](char* to, const char* from, size_t pitch, size_t width, size_t rows) {
+                      for (size_t row = rows; row-- > 0;)
+                        std::memcpy(to + row * width, from + row * pitch, width);
+                    });
   *fingerprint = hash_sample(sample, bytes);
   return nullptr;
 }

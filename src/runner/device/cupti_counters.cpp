@@ -14,7 +14,7 @@
 #include "counters.h"
 
 #define PARAMS(type, name) type name = {type##_STRUCT_SIZE}
-#define TRY(function, ...)                                                      \
+#define TRY(function, ...)                                                       \
   if (const CUptiResult result = function(__VA_ARGS__); result != CUPTI_SUCCESS) \
   return explain(#function, result)
 
@@ -54,15 +54,17 @@ void CUPTIAPI note_launch(void*, CUpti_CallbackDomain, CUpti_CallbackId id, cons
   const auto shape_of = [&](const auto& from) {
     return Launch{call->symbolName != nullptr ? call->symbolName : "",
                   1.0 * from.gridDimX * from.gridDimY * from.gridDimZ,
-                  1.0 * from.blockDimX * from.blockDimY * from.blockDimZ,
-                  1.0 * from.sharedMemBytes, 1};
+                  1.0 * from.blockDimX * from.blockDimY * from.blockDimZ, 1.0 * from.sharedMemBytes,
+                  1};
   };
   if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) {
     launches.push_back(shape_of(*static_cast<const cuLaunchKernel_params*>(call->functionParams)));
   } else if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel) {
-    launches.push_back(shape_of(*static_cast<const cuLaunchCooperativeKernel_params*>(call->functionParams)));
+    launches.push_back(
+        shape_of(*static_cast<const cuLaunchCooperativeKernel_params*>(call->functionParams)));
   } else {
-    const CUlaunchConfig& config = *static_cast<const cuLaunchKernelEx_params*>(call->functionParams)->config;
+    const CUlaunchConfig& config =
+        *static_cast<const cuLaunchKernelEx_params*>(call->functionParams)->config;
     launches.push_back(shape_of(config));
     for (unsigned i = 0; i < config.numAttrs; ++i) {
       if (config.attrs[i].id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) continue;
@@ -75,8 +77,9 @@ void CUPTIAPI note_launch(void*, CUpti_CallbackDomain, CUpti_CallbackId id, cons
 const char* record_launches(const CounterCallbacks& callbacks) {
   CUpti_SubscriberHandle subscriber;
   TRY(cuptiSubscribe, &subscriber, note_launch, nullptr);
-  for (const auto id : {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx,
-                        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel}) {
+  for (const auto id :
+       {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx,
+        CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel}) {
     TRY(cuptiEnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   }
   callbacks.call(callbacks.context);
@@ -102,6 +105,14 @@ const char* create_host_object() {
   TRY(cuptiProfilerHostInitialize, &create);
   host = create.pHostObject;
   return nullptr;
+}
+
+bool add_metrics(std::vector<const char*> names) {
+  PARAMS(CUpti_Profiler_Host_ConfigAddMetrics_Params, add);
+  add.pHostObject = host;
+  add.ppMetricNames = names.data();
+  add.numMetrics = names.size();
+  return cuptiProfilerHostConfigAddMetrics(&add) == CUPTI_SUCCESS;
 }
 
 const char* run_passes(CUpti_RangeProfiler_Object* profiler, std::vector<uint8_t>& data,
@@ -190,15 +201,14 @@ const char* report_ranges(const std::vector<uint8_t>& data, const CounterCallbac
 const char* hk_counters_prepare(const char* const* names, int count) {
   if (const char* error = create_host_object()) return error;
   metric_names.assign(names, names + count);
-  for (const std::string& name : metric_names) {
-    const char* text = name.c_str();
-    PARAMS(CUpti_Profiler_Host_ConfigAddMetrics_Params, add);
-    add.pHostObject = host;
-    add.ppMetricNames = &text;
-    add.numMetrics = 1;
-    if (cuptiProfilerHostConfigAddMetrics(&add) == CUPTI_SUCCESS) metrics.push_back(text);
+  for (const std::string& name : metric_names) metrics.push_back(name.c_str());
+  // Metrics share passes only if they are added together.
+  if (!add_metrics(metrics)) {
+    std::erase_if(metrics, [](const char* name) { return !add_metrics({name}); });
+    if (const char* error = create_host_object()) return error;
+    if (metrics.empty() || !add_metrics(metrics))
+      return "this chip has none of the architecture's counters";
   }
-  if (metrics.empty()) return "this chip has none of the architecture's counters";
 
   PARAMS(CUpti_Profiler_Host_GetConfigImageSize_Params, size);
   size.pHostObject = host;

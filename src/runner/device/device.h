@@ -40,7 +40,8 @@ const char* hk_attach(const char* handle, char** data);
 void hk_evict(Span span);
 
 // Between these two the caller queues one call on `stream`. With `gate_us` above zero the device
-// holds the call back until it is fully queued, or for that long, so the host's time is not counted.
+// holds the call back until it is fully queued, or for that long, so the host's time is not
+// counted.
 const char* hk_start_clock(void* stream, Span inputs, double gate_us);
 const char* hk_stop_clock(void* stream, const Span* outputs, int count, uint64_t seed,
                           Reading* reading);

@@ -88,12 +88,13 @@ const char* release_persisting_cache() {
 const char* take_fingerprint(Stream stream, const Span* outputs, int count, uint64_t seed,
                              uint64_t* fingerprint) {
   GPU(Error_t) copied = GPU(Success);
-  const size_t bytes = gather_sample(
-      mailbox->sample, outputs, count, seed,
-      [&](char* to, const char* from, size_t pitch, size_t width, size_t rows) {
-        if (copied != GPU(Success)) return;
-        copied = GPU(Memcpy2DAsync)(to, width, from, pitch, width, rows, GPU(MemcpyDeviceToHost), stream);
-      });
+  const size_t bytes =
+      gather_sample(mailbox->sample, outputs, count, seed,
+                    [&](char* to, const char* from, size_t pitch, size_t width, size_t rows) {
+                      if (copied != GPU(Success)) return;
+                      copied = GPU(Memcpy2DAsync)(to, width, from, pitch, width, rows,
+                                                  GPU(MemcpyDeviceToHost), stream);
+                    });
   mailbox->gate_open = 1;
   TRY(GPU(DeviceSynchronize)());
   TRY(copied);
@@ -168,7 +169,8 @@ const char* hk_share(char* data, char* handle) {
 const char* hk_attach(const char* handle, char** data) {
   GPU(IpcMemHandle_t) shared;
   std::memcpy(&shared, handle, kHandleBytes);
-  const GPU(Error_t) result = GPU(IpcOpenMemHandle)(reinterpret_cast<void**>(data), shared, GPU(IpcMemLazyEnablePeerAccess));
+  const GPU(Error_t) result = GPU(IpcOpenMemHandle)(reinterpret_cast<void**>(data), shared,
+                                                    GPU(IpcMemLazyEnablePeerAccess));
   if (result != GPU(Success)) static_cast<void>(GPU(GetLastError)());
   TRY(result);
   return nullptr;
