@@ -5,13 +5,14 @@
         hawkeye("optimize", op, *server.flags())
     assert server.requests[2].results[0].startswith("correct")
 
-A step is a text, a Call, a list of Calls, a Reply, a Fault, or a function from the Request to one of
-these. The script is any iterable of steps, or one function for all requests. After its end every
+A step is a text, a Call, a list of Calls, a Reply, a Fault, or a function from the Request to one
+of these. The script is any iterable of steps, or one function for all requests. After its end every
 reply calls `finish`. Providers other than `local` also need KEYS in their environment.
 """
 
 import contextlib
 import json
+import re
 import socket
 import threading
 import time
@@ -119,7 +120,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
-        provider = ROUTES.get(self.path)
+        provider = ROUTES.get(re.sub("^http://[^/]*", "", self.path))  # A proxy gets whole URLs.
         if provider is None:
             self.send_fault("local", Fault(404, "no such route"))
             return

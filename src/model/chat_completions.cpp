@@ -1,6 +1,8 @@
 // Chat Completions, as llama.cpp, vLLM, SGLang, Ollama and gateways speak it.
 
+#include <algorithm>
 #include <atomic>
+#include <ranges>
 
 #include "model/protocol.hpp"
 #include "support/log.hpp"
@@ -103,10 +105,10 @@ class ChatDecoder : public Decoder {
   PartialCall& call_for(const Value& piece, const std::string& name) {
     const int64_t index = wire::count(piece, "index");
     const std::string id = wire::text(piece, "id");
-    const auto found = std::find_if(calls_.rbegin(), calls_.rend(),
-                                    [&](const PartialCall& call) { return call.index == index; });
+    auto latest_first = std::views::reverse(calls_);
+    const auto found = std::ranges::find(latest_first, index, &PartialCall::index);
     const bool continues =
-        found != calls_.rend() &&
+        found != latest_first.end() &&
         (name.empty() || found->name.empty() || (!id.empty() && id == found->id) ||
          (id.empty() && !wire::arguments(found->arguments)));
     if (continues) return *found;
@@ -209,7 +211,7 @@ class ChatCompletions : public Protocol {
 
   std::unique_ptr<Decoder> decoder() const override { return std::make_unique<ChatDecoder>(); }
 
-  void adapt(const Failure& rejection) override {
+  void adapt(const RequestFailure& rejection) override {
     if (contains(rejection.message, "stream_options")) ask_for_usage_ = false;
     if (contains(rejection.message, "max_completion_tokens")) old_limit_name_ = false;
     if (contains(rejection.message, "does not support tools") && offer_tools_.exchange(false)) {

@@ -44,8 +44,8 @@ int implied_status(const wire::Value& error, std::string_view words) {
 
 /// Providers' statuses overlap, so the words decide first: an exhausted quota can be a 400 or a
 /// 429, and an overflow a 400, 429 or 500.
-Failure::Kind kind_of(int status, std::string_view words) {
-  using enum Failure::Kind;
+RequestFailure::Kind kind_of(int status, std::string_view words) {
+  using enum RequestFailure::Kind;
   if (status == 402 ||
       mentions(words, {"insufficient_quota", "billing_error", "billing_hard_limit",
                        "billing_not_active", "spend_limit", "spend limit", "spending cap",
@@ -79,11 +79,12 @@ Failure::Kind kind_of(int status, std::string_view words) {
 
 }  // namespace
 
-Failure classify_error(int status, const wire::Value& body) {
+RequestFailure classify_error(int status, const wire::Value& body) {
   const wire::Value& error = error_object(body);
   const std::string words = lower_case(wire::dump(error));
-  Failure failure{.kind = kind_of(status != 0 ? status : implied_status(error, words), words),
-                  .message = clip(trim(error_message(error)), kErrorTextLimit)};
+  RequestFailure failure{
+      .kind = kind_of(status != 0 ? status : implied_status(error, words), words),
+      .message = clip(trim(error_message(error)), kErrorTextLimit)};
   if (status != 0) failure.message = trim(fmt::format("HTTP {}: {}", status, failure.message));
   for (const auto& detail : wire::list(error, "details")) {
     const double delay = std::strtod(wire::text(detail, "retryDelay").c_str(), nullptr);
@@ -92,8 +93,8 @@ Failure classify_error(int status, const wire::Value& body) {
   return failure;
 }
 
-Failure classify_response(const HttpResponse& response) {
-  using enum Failure::Kind;
+RequestFailure classify_response(const HttpResponse& response) {
+  using enum RequestFailure::Kind;
   if (response.status < 300) {
     return {.kind = response.transfer == Transfer::kMisconfigured ? kConnection : kPassing,
             .message = response.transfer_error};
@@ -107,7 +108,7 @@ Failure classify_response(const HttpResponse& response) {
             .message = fmt::format("HTTP {}: a redirect to {}, which is not followed",
                                    response.status, header("location"))};
   }
-  Failure failure =
+  RequestFailure failure =
       classify_error(response.status, wire::parse(response.body).value_or(response.body));
   failure.wait_seconds = std::max(failure.wait_seconds, requested_wait(response));
   if (failure.kind == kPassing && header("x-should-retry") == "false") failure.kind = kRejected;

@@ -8,7 +8,7 @@
 namespace hawkeye {
 
 /// Why a request brought no message.
-struct Failure {
+struct RequestFailure {
   enum class Kind {
     kPassing,  ///< Worth another attempt.
     kOverflow,
@@ -27,9 +27,9 @@ struct Failure {
 };
 
 /// Reads the error object of any provider. `status` is 0 for one that came inside a stream.
-Failure classify_error(int status, const wire::Value& body);
+RequestFailure classify_error(int status, const wire::Value& body);
 
 /// For a response that was not successful, or never came.
-Failure classify_response(const HttpResponse& response);
+RequestFailure classify_response(const HttpResponse& response);
 
 }  // namespace hawkeye

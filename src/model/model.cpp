@@ -41,10 +41,10 @@ bool sleep_watching(double seconds, const Watch& watch) {
   return true;
 }
 
-std::optional<Outcome> outcome_of(Failure::Kind kind) {
-  if (kind == Failure::Kind::kOverflow) return Outcome::kContextOverflow;
-  if (kind == Failure::Kind::kMalformedCall) return Outcome::kMalformed;
-  if (kind == Failure::Kind::kPolicy) return Outcome::kRefused;
+std::optional<Outcome> outcome_of(RequestFailure::Kind kind) {
+  if (kind == RequestFailure::Kind::kOverflow) return Outcome::kContextOverflow;
+  if (kind == RequestFailure::Kind::kMalformedCall) return Outcome::kMalformed;
+  if (kind == RequestFailure::Kind::kPolicy) return Outcome::kRefused;
   return std::nullopt;
 }
 
@@ -63,7 +63,7 @@ void estimate_usage(Usage& usage, size_t request_bytes, size_t reply_bytes, bool
 /// One request and what came of it.
 struct Attempt {
   Reply reply;
-  std::optional<Failure> failure;
+  std::optional<RequestFailure> failure;
   Transfer transfer = Transfer::kDone;
 };
 
@@ -90,26 +90,26 @@ struct Model::State {
     for (auto& call : message.calls) hide_key(call.arguments);
   }
 
-  Error error_for(Failure failure) const {
+  Error error_for(RequestFailure failure) const {
     const Endpoint& endpoint = protocol->endpoint();
     hide_key(failure.message);
     while (failure.message.ends_with('.')) failure.message.pop_back();
     const std::string& said = failure.message;
     switch (failure.kind) {
-      case Failure::Kind::kKey:
+      case RequestFailure::Kind::kKey:
         return machine_lacks("{} refused access ({}). {} {}.", endpoint.url, said,
                              endpoint.key.empty() ? "Put its key in" : "Check the key in",
                              endpoint.key_variable);
-      case Failure::Kind::kQuota:
+      case RequestFailure::Kind::kQuota:
         return machine_lacks("the quota for {} is used up ({}). Raise it or wait, then go on.",
                              settings.model, said);
-      case Failure::Kind::kUnknownModel:
+      case RequestFailure::Kind::kUnknownModel:
         return bad_input("{} does not know the model '{}' ({}). Check --model.", endpoint.url,
                          endpoint.name, said);
-      case Failure::Kind::kRejected:
+      case RequestFailure::Kind::kRejected:
         return bad_input("{} rejected the request ({}). Check --model, --base-url and --effort.",
                          protocol->reply_url(), said);
-      case Failure::Kind::kConnection:
+      case RequestFailure::Kind::kConnection:
         return machine_lacks("cannot connect to {} ({}). Check https_proxy and SSL_CERT_FILE.",
                              endpoint.url, said);
       default:
@@ -187,7 +187,7 @@ struct Model::State {
 
   /// Throws if the failure has gone on too long. False if the wait was cancelled.
   bool wait_to_retry(const Attempt& failed, Backoff& backoff, const Watch& watch) const {
-    Failure failure = *failed.failure;
+    RequestFailure failure = *failed.failure;
     // A closed port means that the server has ended: there is time to start it again, and no more.
     const double patience =
         settings.retry_seconds / (failed.transfer == Transfer::kNobodyListens ? 10 : 1);
@@ -220,18 +220,18 @@ struct Model::State {
       if (!result.failure) return std::move(result.reply);
       wasted += result.reply.usage;
       if (is_cancelled(watch)) break;
-      const Failure& failure = *result.failure;
+      const RequestFailure& failure = *result.failure;
       if (const auto outcome = outcome_of(failure.kind)) {
         return {.outcome = *outcome, .detail = failure.message};
       }
-      if (failure.kind == Failure::Kind::kRejected) {
+      if (failure.kind == RequestFailure::Kind::kRejected) {
         protocol->adapt(failure);
         std::string adapted = body_for(conversation);
         if (adapted == request.body) throw error_for(failure);
         request.body = std::move(adapted);
         continue;
       }
-      if (failure.kind != Failure::Kind::kPassing) throw error_for(failure);
+      if (failure.kind != RequestFailure::Kind::kPassing) throw error_for(failure);
       // A model that thinks in silence for longer than the limit would never get through.
       if (result.transfer == Transfer::kIdle) request.idle_timeout_seconds *= 2;
       if (!wait_to_retry(result, backoff, watch)) break;
@@ -267,15 +267,16 @@ void Model::check(const Watch& watch) {
     return;
   }
   // Many servers lack this route, and a restricted key may not use it, so only a plain no counts.
-  const Failure failure = classify_response(response);
+  const RequestFailure failure = classify_response(response);
   const bool unreachable =
       response.transfer == Transfer::kNobodyListens || response.transfer == Transfer::kUnreachable;
-  const bool bad_key = failure.kind == Failure::Kind::kKey && response.status != 403 &&
+  const bool bad_key = failure.kind == RequestFailure::Kind::kKey && response.status != 403 &&
                        !contains(failure.message, "scope");
-  const bool bad_name =
-      failure.kind == Failure::Kind::kUnknownModel && protocol.endpoint().provider != "local" &&
-      contains(failure.message, protocol.endpoint().name) && !contains(failure.message, "/models/");
-  if (unreachable || bad_key || bad_name || failure.kind == Failure::Kind::kConnection) {
+  const bool bad_name = failure.kind == RequestFailure::Kind::kUnknownModel &&
+                        protocol.endpoint().provider != "local" &&
+                        contains(failure.message, protocol.endpoint().name) &&
+                        !contains(failure.message, "/models/");
+  if (unreachable || bad_key || bad_name || failure.kind == RequestFailure::Kind::kConnection) {
     throw state_->error_for(failure);
   }
 }

@@ -192,7 +192,7 @@ class OpenAiResponses : public Protocol {
 
   std::unique_ptr<Decoder> decoder() const override { return std::make_unique<ResponsesDecoder>(); }
 
-  void adapt(const Failure& rejection) override {
+  void adapt(const RequestFailure& rejection) override {
     if (contains(lower_case(rejection.message), "encrypted content is not supported")) {
       ask_for_reasoning_ = false;
     }

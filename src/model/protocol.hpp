@@ -34,7 +34,7 @@ class Decoder {
   bool closed() const { return closed_; }
   size_t content_bytes() const { return content_bytes_; }
   const char* activity() const { return activity_; }
-  const std::optional<Failure>& failure() const { return failure_; }
+  const std::optional<RequestFailure>& failure() const { return failure_; }
 
  protected:
   /// Fills in `message()` from what was read.
@@ -55,7 +55,7 @@ class Decoder {
 
  private:
   Reply reply_;
-  std::optional<Failure> failure_;
+  std::optional<RequestFailure> failure_;
   const char* activity_ = "waiting";
   size_t content_bytes_ = 0;
   size_t turn_ = 0;
@@ -91,7 +91,7 @@ class Protocol {
   virtual std::unique_ptr<Decoder> decoder() const = 0;
 
   /// Leaves out of later requests an optional field that the server has just rejected.
-  virtual void adapt(const Failure& /*rejection*/) {}
+  virtual void adapt(const RequestFailure& /*rejection*/) {}
 
  private:
   Endpoint endpoint_;

@@ -41,14 +41,15 @@ void ReplyReader::read(std::string_view data) {
   if (decoder_->content_bytes() > kReplyLimit) oversized_ = true;
 }
 
-std::optional<Failure> ReplyReader::finish() {
+std::optional<RequestFailure> ReplyReader::finish() {
   finishing_ = true;
   if (!done()) events_.finish();
   if (decoder_->failure()) return decoder_->failure();
   const bool ended = decoder_->stopped() || (saw_end_ && decoder_->content_bytes() > 0);
   if (oversized_ || (ended && !lost_event_)) return std::nullopt;
-  if (unreadable_.empty()) return Failure{.message = "the stream ended before the reply did"};
-  return Failure{.message = "the stream could not be read at: " + unreadable_};
+  if (unreadable_.empty())
+    return RequestFailure{.message = "the stream ended before the reply did"};
+  return RequestFailure{.message = "the stream could not be read at: " + unreadable_};
 }
 
 Reply ReplyReader::take(size_t turn) {

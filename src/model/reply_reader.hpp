@@ -25,7 +25,7 @@ class ReplyReader {
   const Decoder& decoder() const { return *decoder_; }
 
   /// Ends the input. A failure means that the reply is not whole, though its usage still counts.
-  std::optional<Failure> finish();
+  std::optional<RequestFailure> finish();
 
   /// Once, after finish().
   Reply take(size_t turn);

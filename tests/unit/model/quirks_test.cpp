@@ -1,0 +1,123 @@
+// What each provider sends but refuses to take back, and how servers bend the protocols.
+
+#include <gtest/gtest.h>
+
+#include "samples.hpp"
+#include "support/text.hpp"
+
+namespace hawkeye::samples {
+namespace {
+
+TEST(Chat, CallsWithoutIndexOrIdStayApart) {
+  const std::string piece =
+      R"({"choices":[{"delta":{"tool_calls":[{"function":{"name":"read","arguments":{"n":1}}}]}}]})";
+  const auto calls = read_events("local", {piece, piece, "[DONE]"}).reply.message.calls;
+  ASSERT_EQ(calls.size(), 2U);
+  EXPECT_NE(calls[0].id, calls[1].id);
+  EXPECT_EQ(calls[1].arguments, R"({"n":1})");
+}
+
+TEST(Chat, CutOffArgumentsReachTheCallerButNotTheServer) {
+  const Reply reply =
+      read_events(
+          "local",
+          {R"({"choices":[{"delta":{"tool_calls":[{"id":"c","function":{"name":"f","arguments":"{\"cut"}}]},"finish_reason":"length"}]})"})
+          .reply;
+  EXPECT_EQ(reply.outcome, Outcome::kTruncated);
+  EXPECT_EQ(reply.message.calls.at(0).arguments, "{\"cut");
+  EXPECT_EQ(Json::parse(reply.message.native)["tool_calls"][0]["function"]["arguments"], "{}");
+}
+
+TEST(Chat, AServerMayIgnoreStream) {
+  const auto [failure, reply] =
+      read("local", {"{\n \"choices\": [{\"message\":\n\n {\"content\": \"hi\"}}]\n}"});
+  EXPECT_FALSE(failure);
+  EXPECT_EQ(reply.message.text, "hi");
+}
+
+TEST(Chat, AGatewaysReasoningGoesBackWhole) {
+  const Reply reply =
+      read_events(
+          "local",
+          {R"({"choices":[{"delta":{"reasoning_details":[{"type":"reasoning.text","text":"a"}]}}]})",
+           R"({"choices":[{"delta":{"reasoning_details":[{"type":"reasoning.text","text":"b","signature":"S"}]}}]})",
+           "[DONE]"})
+          .reply;
+  EXPECT_EQ(Json::parse(reply.message.native)["reasoning_details"],
+            Json::parse(R"([{"type":"reasoning.text","text":"ab","signature":"S"}])"));
+}
+
+TEST(Responses, ReasoningThatNothingFollowsIsLeftOut) {
+  const Reply reply =
+      read_events(
+          "openai",
+          {events("openai")[0],
+           R"({"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_output_tokens"}}})"})
+          .reply;
+  EXPECT_EQ(reply.outcome, Outcome::kTruncated);
+  EXPECT_EQ(reply.message.native, "");
+}
+
+TEST(Responses, ACallWithoutItsClosingEventIsKept) {
+  const Reply reply =
+      read_events(
+          "openai",
+          {R"({"type":"response.output_item.added","item":{"type":"function_call","call_id":"c","name":"f"}})",
+           R"({"type":"response.function_call_arguments.delta","delta":"{\"cut"})",
+           R"({"type":"response.incomplete","response":{"status":"incomplete"}})"})
+          .reply;
+  EXPECT_EQ(reply.message.calls.at(0).arguments, "{\"cut");
+}
+
+TEST(Responses, AFailedResponseCanBeAnOverflow) {
+  const auto failure =
+      read_events(
+          "openai",
+          {R"({"type":"response.failed","response":{"error":{"code":"context_length_exceeded"}}})"})
+          .failure;
+  EXPECT_EQ(failure.value().kind, RequestFailure::Kind::kOverflow);
+}
+
+TEST(Messages, ThinkingCutOffBeforeItsSignatureIsLeftOut) {
+  auto cut = events("anthropic");
+  cut.resize(3);
+  cut.emplace_back(R"({"type":"message_delta","delta":{"stop_reason":"max_tokens"}})");
+  const Reply reply = read_events("anthropic", cut).reply;
+  EXPECT_EQ(reply.outcome, Outcome::kTruncated);
+  EXPECT_EQ(Json::parse(reply.message.native)["content"],
+            Json::array({{{"type", "text"}, {"text", kEmptyReplyText}}}));
+}
+
+TEST(Messages, EmptySignedThinkingGoesBackAndBlankTextDoesNot) {
+  auto sparse = events("anthropic");
+  sparse.erase(sparse.begin() + 5);
+  sparse.erase(sparse.begin() + 2);
+  const Json content =
+      Json::parse(read_events("anthropic", sparse).reply.message.native)["content"];
+  ASSERT_EQ(content.size(), 2U);
+  EXPECT_EQ(content[0], Json::parse(R"({"type":"thinking","thinking":"","signature":"SIG"})"));
+}
+
+TEST(Gemini, AMalformedCallHasNoMessage) {
+  const Reply reply =
+      read_events(
+          "gemini",
+          {R"({"candidates":[{"finishReason":"MALFORMED_FUNCTION_CALL"}],"usageMetadata":{"promptTokenCount":9}})"})
+          .reply;
+  EXPECT_EQ(reply.outcome, Outcome::kMalformed);
+  EXPECT_FALSE(reply.has_message());
+  EXPECT_EQ(reply.usage.input, 9);
+}
+
+TEST(Gemini, AnInventedIdIsNotSentToTheServer) {
+  const ToolCall call = read_events("gemini", events("gemini")).reply.message.calls.at(0);
+  const auto protocol = make_protocol({.provider = "gemini"});
+  const auto sent = [&](const std::string& id) {
+    return contains(wire::dump(protocol->encode({.results = {{id, "edit", "ok"}}})), "\"id\"");
+  };
+  EXPECT_FALSE(sent(call.id));
+  EXPECT_TRUE(sent("their-id"));
+}
+
+}  // namespace
+}  // namespace hawkeye::samples
