@@ -29,6 +29,9 @@ ExitCode dispatch(int argc, char** argv) {
            add_taxonomy,
            add_validate_cell,
            add_mcp,
+           add_synth,
+           add_dataset,
+           add_judge,
            add_doctor,
        }) {
     subcommands.push_back(add(app));
