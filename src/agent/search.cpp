@@ -63,10 +63,6 @@ std::string opening_line(const std::string& name, const Opened& opened) {
   return line;
 }
 
-std::string device_name(const Machine& machine) {
-  return machine.device ? machine.device->name : "";
-}
-
 }  // namespace
 
 Search::Search(Run& run, const Workers& workers, std::string label)
@@ -76,12 +72,11 @@ Search::Search(Run& run, const Workers& workers, std::string label)
       prompts_(settings_.prompts),
       taxonomy_(settings_.taxonomy),
       compiler_(workers.front()) {
-  const std::optional<Opened> before = run_.view()->opened;
   open(workers);
-  if (before && !settings_.op.compile_only &&
-      device_name(before->machine) != device_name(compiler_->machine())) {
-    remeasure_best(Effort::kVerdict);
-  }
+  // Times from two kinds of device do not compare.
+  const auto* best = run_.record().best();
+  const auto& device = compiler_->machine().device;
+  if (best && device && best->latest().device != device->name) remeasure_best(Effort::kVerdict);
 }
 
 void Search::open(const Workers& workers) {
