@@ -132,6 +132,7 @@ void Search::replay(const RunRecord& earlier) {
     for (size_t i = 0; i < count; ++i) {
       Attempt attempt = earlier.candidates[first + i];
       const std::string source = earlier.source(attempt);
+      attempt.evaluation_seconds = 0;
       attempt.parent = new_ids.at(attempt.parent);
       attempt.verdict = std::move(verdicts[i]);
       const int known = find(source);
@@ -166,7 +167,9 @@ int Search::submit(Attempt attempt, const std::string& source) {
   if (const int known = find(source)) return known;
   const std::string what = attempt.name.empty() ? "evaluating" : attempt.name;
   Evaluator& own = evaluator_of(attempt.agent);
+  const Stopwatch waited;
   attempt.verdict = judge(own, {.source = source}, what);
+  attempt.evaluation_seconds = waited.seconds();
   if (&own != evaluators_.front().get() && attempt.verdict.correct()) {
     // Times from two devices do not compare, so whatever comes near the lead goes to the judge.
     constexpr double kNear = 0.9;

@@ -50,7 +50,8 @@ struct Attempt {
   int agent = 0;
   int turn = 0;  ///< The productive turn that made it; 0 before the model's first.
   Verdict verdict;
-  bool improved = false;  ///< It became the best.
+  double evaluation_seconds = 0;  ///< How long the verdict took, with any wait for the device.
+  bool improved = false;          ///< It became the best.
   /// Makes it a stepping stone: the strategies that it uses and the faster best does not.
   std::vector<std::string> adds;
 };

@@ -1,0 +1,105 @@
+"""What the model sees and may do: tools, feedback, context, restarts and budgets."""
+
+import threading
+
+from affine import RIGHT, attempt, events, kernel, write_op
+from model_server import OVERFLOW, Call, ModelServer, Reply, call
+
+
+def run_script(hawkeye, tmp_path, script, *flags, **server_options):
+    with ModelServer(script, **server_options) as server:
+        common = ["--arch", "cpu", "--baseline", "eager", "--out", "run", "--json"]
+        result = hawkeye("optimize", write_op(tmp_path), *common, *server.flags(), *flags)
+    assert result.returncode in (0, 1), result.stderr
+    return result.json, server.requests
+
+
+def test_every_reply_gets_an_answer_and_only_work_counts_as_a_turn(hawkeye, tmp_path):
+    slow = kernel(passes=300).replace("= 300;", "= 300;  // tune: 1")
+    printing = "#include <stdio.h>\n" + kernel('{ if (i == 0) printf("seen %d\\n", 42); }')
+    idle = [
+        (call("shell", command="ls"), "no tool `shell`"),
+        (Call("write_kernel", '{"source": "int'), "not a valid JSON object"),
+        (Reply(calls=[Call("write_kernel", '{"sou')], finish="length"), "cut off"),
+        (call("edit_kernel", old="call", new="c"), "more than once"),
+        ([call("edit_kernel", old="absent", new="c"), call("evaluate")], "Not evaluated"),
+        ("", "did nothing"),
+        (Reply(text="No.", finish="refusal"), "refusal"),
+        ("```\na\n```\n```\nb\n```", "several code blocks"),
+        (call("write_kernel", source="x" * (2**20 + 1)), "over the limit"),
+        (call("read_header", name="../../op.py"), "no header"),
+        (call("read_kernel", name="99"), "no kernel"),
+        (call("read_cell", strategy="magic"), "vectorized_memory"),
+    ]
+    productive = [
+        (call("read_cell", strategy="vectorized_memory"), "expert.cpp"),
+        (call("read_kernel", name="linear_attention"), "hawkeye/cpu/simd.h"),
+        (attempt(printing), "seen 42"),
+        (f"Here it is.\n```cpp\n{slow}```", "Scorecard"),
+        (call("tune"), "now has kPasses=1"),
+        (call("read_machine_code", find="ret"), "ret"),
+        (call("load_kernel", name=1), "printf"),
+        (call("read_kernel", name="best"), "kPasses = 1;"),
+    ]
+    script = idle[:6] + productive[:1] + idle[6:] + productive[1:]
+    outcome, requests = run_script(hawkeye, tmp_path, [step for step, _ in script], "--hint", "Hi.")
+    for request, (_, expected) in zip(requests[1:], script, strict=True):
+        assert expected in request.last
+    assert (outcome["turns"], outcome["ended"]) == (len(productive), "finished")
+    assert outcome["best"]["origin"] == "model"
+    for words in ("x * 3 + 1", "float32[65536]", "vectorized_memory", "eager", "Hi."):
+        assert words in requests[0].text
+
+
+def test_new_conversations_start_from_the_record(hawkeye, tmp_path):
+    script = [
+        attempt(kernel(passes=2), "two passes"),
+        call("edit_kernel", old=RIGHT, new="y[i] = 7"),
+        OVERFLOW,
+        call("evaluate", note="a constant"),
+        attempt("no kernel"),
+        Reply(calls=[call("read_kernel", name="best")], input_tokens=29_000),
+    ]
+    flags = ["--plateau", "2", "--context", "none", "--no-library"]
+    _, requests = run_script(hawkeye, tmp_path, script, *flags, context_tokens=30_000)
+    causes = [event["cause"] for event in events(tmp_path / "run", "conversation")]
+    assert causes == ["start", "context", "plateau", "context"]
+    assert "two passes" in requests[3].last and "y[i] = 7" in requests[3].last
+    assert "a constant" in requests[5].last and RIGHT in requests[5].last
+    for request in requests:
+        assert "vectorized_memory" not in request.text and "read_cell" not in request.text
+        assert "linear_attention" not in request.text
+
+
+def test_the_users_documents_and_prompts_and_the_cap_on_idle_replies(hawkeye, tmp_path):
+    for folder, name, text in [("docs", "isa.txt", "a\nFMA is fused"), ("say", "system.md", "Go.")]:
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / name).write_text(text)
+    script = [call("read_document", name="isa.txt", find="fma"), *["Hmm."] * 100]
+    flags = ["--context", "docs", "--prompts", "say", "--compile-only"]
+    outcome, requests = run_script(hawkeye, tmp_path, script, *flags)
+    assert requests[0].body["messages"][0]["content"] == "Go."
+    assert requests[1].last == "2: FMA is fused\n"
+    assert (outcome["ended"], outcome["turns"], len(requests)) == ("idle", 1, 13)
+
+
+def test_a_port_shows_the_cells_that_differ(hawkeye, tmp_path):
+    (tmp_path / "sm_80.cu").write_text(kernel(gpu=True))
+    _, requests = run_script(hawkeye, tmp_path, [], "--from", "sm_80.cu", "--compile-only")
+    for words in ("__global__ void affine", "written for sm_80", "mma_unit. There:"):
+        assert words in requests[0].last
+
+
+def test_agents_think_at_once_and_share_turns_and_results(hawkeye, tmp_path):
+    both = threading.Barrier(2, timeout=60)
+
+    def script(request):
+        if request.number >= 2:
+            return call("read_kernel", name="working")
+        both.wait()
+        return attempt(kernel(passes=1 if "agent 2 of 2" in request.text else 300))
+
+    outcome, requests = run_script(hawkeye, tmp_path, script, "--agents", "2", "--turns", "5")
+    assert (outcome["turns"], len(requests), outcome["ended"]) == (5, 5, "turns")
+    assert "kPasses = 1;" in (tmp_path / "run/best.cpp").read_text()
+    assert {event["agent"] for event in events(tmp_path / "run", "candidate")} == {1, 2}

@@ -1,0 +1,135 @@
+"""`hawkeye optimize`: the loop, the library, the pool, replay and bad input."""
+
+import socket
+from pathlib import Path
+
+import pytest
+
+from affine import attempt, events, kernel, write_op
+from model_server import ModelServer
+
+ROOT = Path(__file__).parents[2]
+QUICK = ["--arch", "cpu", "--baseline", "eager"]
+
+
+@pytest.mark.parametrize("gpu", [False, pytest.param(True, marks=pytest.mark.gpu)])
+def test_the_right_kernel_wins_after_three_faulty_ones(hawkeye, tmp_path, gpu):
+    statements = {
+        "compile_error": "y[i] = undeclared",
+        "wrong": "y[i] = x[i] * 3",
+        "crash": "y[i + (1LL << 42)] = x[i]",
+        "correct": "y[i] = x[i] * 3 + 1",
+    }
+    sources = [kernel(statement, gpu=gpu) for statement in statements.values()]
+    flags = ["--baseline", "eager"] if gpu else QUICK
+    with ModelServer(map(attempt, sources)) as server:
+        result = hawkeye("optimize", write_op(tmp_path), *flags, *server.flags(), "--json")
+
+    assert result.returncode == 0, result.stderr
+    for request, status in zip(server.requests[1:], statements, strict=True):
+        assert request.results[-1].startswith(status)
+    assert "undeclared" in server.requests[1].results[-1]
+    outcome = result.json
+    best = outcome["best"]
+    assert (best["status"], best["origin"], outcome["turns"]) == ("correct", "model", 4)
+    assert Path(best["kernel"]).read_text() == sources[-1]
+    assert Path(outcome["run"]).parent.name == "hawkeye-runs"
+    assert best["speedup"] > 0
+    assert best["counters"] or not gpu
+    assert len(events(Path(outcome["run"]), "remeasured")) == 1
+
+
+def test_with_no_model_the_library_serves_an_op_of_any_name(hawkeye, tmp_path):
+    op = tmp_path / "mine.py"
+    op.write_text((ROOT / "examples/linear_attention.py").read_text())
+    result = hawkeye("optimize", op, *QUICK, "--set", "T=96", "--tune-time", "0", "--out", "run")
+    assert result.returncode == 0, result.stderr
+    for words in ("library linear_attention/cpu.cpp", "vs eager", "No model", "run/best.cpp"):
+        assert words in result.stdout
+
+
+def test_a_tuned_winner_goes_to_the_pool_and_can_be_replayed(hawkeye, tmp_path):
+    op = write_op(tmp_path)
+    knob = kernel(passes=300).replace("= 300;", "= 300;  // tune: 1, 0, 300")
+    (tmp_path / "mine.cpp").write_text(knob)
+    first = hawkeye("optimize", op, *QUICK, "--from", "mine.cpp", "--out", "first", "--json").json
+    assert first["best"]["provenance"] == "user mine.cpp, tuned"
+    assert "kPasses = 1;" in (tmp_path / "first/best.cpp").read_text()
+
+    gated = hawkeye("optimize", op, *QUICK, "--tune-time", "0", "--min-speedup", "1e6", "--json")
+    assert gated.returncode == 1
+    assert gated.json["best"]["provenance"].startswith("library pool/affine-")
+    assert "--min-speedup" in gated.json["reason"]
+
+    op.unlink()
+    replayed = hawkeye("optimize", "--replay", "first", "--set", "N=70001", "--json").json
+    assert [candidate["status"] for candidate in replayed["candidates"]] == ["correct"] * 2
+    assert replayed["best"]["provenance"] == "user mine.cpp, tuned"
+    assert replayed["best"]["shapes"][0]["set"] == "N=70001"
+
+
+def test_with_no_model_and_no_match_it_says_how_to_configure_one(hawkeye, tmp_path):
+    result = hawkeye("optimize", write_op(tmp_path), *QUICK, "--json")
+    assert result.returncode == 1
+    assert result.json["best"] is None
+    assert "--model" in result.stderr
+
+
+def test_compile_only_reports_no_speed(hawkeye, tmp_path):
+    with ModelServer([attempt(kernel())]) as server:
+        flags = [*QUICK, *server.flags(), "--compile-only", "--json"]
+        result = hawkeye("optimize", write_op(tmp_path), *flags)
+    assert server.requests[1].results[-1].startswith("not_run")
+    assert result.json["best"] is None
+    (candidate,) = result.json["candidates"]
+    assert (candidate["status"], candidate["speedup"]) == ("not_run", None)
+    assert "--replay" in result.json["reason"]
+
+
+def test_a_broken_op_costs_no_token_and_leaves_no_folder(hawkeye, tmp_path):
+    (tmp_path / "broken.py").write_text("import torch\n\n1 / 0\n")
+    with ModelServer() as server:
+        result = hawkeye("optimize", "broken.py", *QUICK, *server.flags())
+    assert result.returncode == 2
+    assert "broken.py" in result.stderr and "ZeroDivisionError" in result.stderr
+    assert server.count == 0
+    assert not (tmp_path / "hawkeye-runs").exists()
+
+
+def test_an_unreachable_server_is_exit_3(hawkeye, tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
+        flags = ["--model", "local/test", "--base-url", url, "--out", "run"]
+        result = hawkeye("optimize", write_op(tmp_path), *QUICK, *flags)
+    assert result.returncode == 3
+    assert "127.0.0.1" in result.stderr
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "name an op file"),
+        (["absent.py"], "absent.py"),
+        (["affine.py", "--arch", "sm_1"], "sm_90"),
+        (["affine.py", "--turns", "-1"], "--turns"),
+        (["affine.py", "--max-time", "soon"], "30m"),
+        (["affine.py", "--min-speedup", "nan"], "above 0"),
+        (["affine.py", "--min-speedup", "2", "--compile-only"], "no speed-up"),
+        (["affine.py", "--from", "absent.cpp"], "absent.cpp"),
+        (["affine.py", "--context", "absent"], "--context"),
+        (["affine.py", "--prompts", "absent"], "--prompts"),
+        (["affine.py", "--out", "."], "not an empty folder"),
+        (["affine.py", "--resume", "."], "excludes"),
+        (["--resume", "."], "not a run"),
+        (["--replay", "absent"], "not a run"),
+    ],
+)
+def test_bad_usage_is_exit_2_and_writes_nothing(hawkeye, tmp_path, arguments, message):
+    write_op(tmp_path)
+    result = hawkeye("optimize", *arguments)
+    assert result.returncode == 2
+    assert message in result.stderr
+    assert not (tmp_path / "hawkeye-runs").exists()
+    assert not (tmp_path / "events.jsonl").exists()
