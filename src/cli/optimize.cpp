@@ -128,6 +128,7 @@ Subcommand add_optimize(CLI::App& app) {
   add_model_flags(*command, flags->model);
   add_budget_flags(*command, flags->settings);
   add_search_flags(*command, flags->settings);
+  command->get_option("--replay")->excludes("--from");
   add_shape_flags(*command, flags->settings.op);
   add_judging_flags(*command, flags->settings.op);
   add_machine_flags(*command, flags->machine);
