@@ -10,7 +10,7 @@ def run_script(hawkeye, tmp_path, script, *flags, **server_options):
     with ModelServer(script, **server_options) as server:
         common = ["--arch", "cpu", "--baseline", "eager", "--out", "run", "--json"]
         result = hawkeye("optimize", write_op(tmp_path), *common, *server.flags(), *flags)
-    assert result.returncode in (0, 1), result.stderr
+    assert result.code in (0, 1), result.stderr
     return result.json, server.requests
 
 

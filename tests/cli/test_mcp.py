@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 
 import pytest
 
@@ -13,7 +14,7 @@ FLAGS = ["mcp", "--arch", "cpu", "--baseline", "eager"]
 def with_client(hawkeye, tmp_path, mode, work):
     mcp = pytest.importorskip("mcp")
     server = mcp.StdioServerParameters(
-        command=str(hawkeye.binary), args=FLAGS, env=hawkeye.environment, cwd=tmp_path
+        command=str(hawkeye.binary), args=FLAGS, env=hawkeye.env, cwd=tmp_path
     )
 
     async def session():
@@ -75,7 +76,7 @@ def test_bad_messages_get_errors_and_cancelled_calls_no_response(hawkeye, tmp_pa
         cancel(4),
         request(6, "ping"),
     ]
-    process = hawkeye.start(*FLAGS)
+    process = hawkeye.start(*FLAGS, stdin=subprocess.PIPE)
     output = process.communicate("\n".join(lines) + "\n", timeout=120)[0]
     codes = {m["id"]: m.get("error", {}).get("code") for m in map(json.loads, output.splitlines())}
     assert codes == {None: -32700, 1: -32601, 2: -32602, 3: -32022, 6: None}

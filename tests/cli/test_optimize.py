@@ -12,8 +12,8 @@ ROOT = Path(__file__).parents[2]
 QUICK = ["--arch", "cpu", "--baseline", "eager"]
 
 
-@pytest.mark.parametrize("gpu", [False, pytest.param(True, marks=pytest.mark.gpu)])
-def test_the_right_kernel_wins_after_three_faulty_ones(hawkeye, tmp_path, gpu):
+def test_the_right_kernel_wins_after_three_faulty_ones(hawkeye, tmp_path, arch):
+    gpu = arch != "cpu"
     statements = {
         "compile_error": "y[i] = undeclared",
         "wrong": "y[i] = x[i] * 3",
@@ -21,11 +21,11 @@ def test_the_right_kernel_wins_after_three_faulty_ones(hawkeye, tmp_path, gpu):
         "correct": "y[i] = x[i] * 3 + 1",
     }
     sources = [kernel(statement, gpu=gpu) for statement in statements.values()]
-    flags = ["--baseline", "eager"] if gpu else QUICK
+    flags = ["--arch", arch, "--baseline", "eager"]
     with ModelServer(map(attempt, sources)) as server:
         result = hawkeye("optimize", write_op(tmp_path), *flags, *server.flags(), "--json")
 
-    assert result.returncode == 0, result.stderr
+    assert result.code == 0, result.stderr
     for request, status in zip(server.requests[1:], statements, strict=True):
         assert request.results[-1].startswith(status)
     assert "undeclared" in server.requests[1].results[-1]
@@ -43,7 +43,7 @@ def test_with_no_model_the_library_serves_an_op_of_any_name(hawkeye, tmp_path):
     op = tmp_path / "mine.py"
     op.write_text((ROOT / "examples/linear_attention.py").read_text())
     result = hawkeye("optimize", op, *QUICK, "--set", "T=96", "--tune-time", "0", "--out", "run")
-    assert result.returncode == 0, result.stderr
+    assert result.code == 0, result.stderr
     for words in ("library linear_attention/cpu.cpp", "vs eager", "No model", "run/best.cpp"):
         assert words in result.stdout
 
@@ -57,7 +57,7 @@ def test_a_tuned_winner_goes_to_the_pool_and_can_be_replayed(hawkeye, tmp_path):
     assert "kPasses = 1;" in (tmp_path / "first/best.cpp").read_text()
 
     gated = hawkeye("optimize", op, *QUICK, "--tune-time", "0", "--min-speedup", "1e6", "--json")
-    assert gated.returncode == 1
+    assert gated.code == 1
     assert gated.json["best"]["provenance"].startswith("library pool/affine-")
     assert "--min-speedup" in gated.json["reason"]
 
@@ -70,7 +70,7 @@ def test_a_tuned_winner_goes_to_the_pool_and_can_be_replayed(hawkeye, tmp_path):
 
 def test_with_no_model_and_no_match_it_says_how_to_configure_one(hawkeye, tmp_path):
     result = hawkeye("optimize", write_op(tmp_path), *QUICK, "--json")
-    assert result.returncode == 1
+    assert result.code == 1
     assert result.json["best"] is None
     assert "--model" in result.stderr
 
@@ -90,7 +90,7 @@ def test_a_broken_op_costs_no_token_and_leaves_no_folder(hawkeye, tmp_path):
     (tmp_path / "broken.py").write_text("import torch\n\n1 / 0\n")
     with ModelServer() as server:
         result = hawkeye("optimize", "broken.py", *QUICK, *server.flags())
-    assert result.returncode == 2
+    assert result.code == 2
     assert "broken.py" in result.stderr and "ZeroDivisionError" in result.stderr
     assert server.count == 0
     assert not (tmp_path / "hawkeye-runs").exists()
@@ -102,7 +102,7 @@ def test_an_unreachable_server_is_exit_3(hawkeye, tmp_path):
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
         flags = ["--model", "local/test", "--base-url", url, "--out", "run"]
         result = hawkeye("optimize", write_op(tmp_path), *QUICK, *flags)
-    assert result.returncode == 3
+    assert result.code == 3
     assert "127.0.0.1" in result.stderr
     assert not (tmp_path / "run").exists()
 
@@ -129,7 +129,7 @@ def test_an_unreachable_server_is_exit_3(hawkeye, tmp_path):
 def test_bad_usage_is_exit_2_and_writes_nothing(hawkeye, tmp_path, arguments, message):
     write_op(tmp_path)
     result = hawkeye("optimize", *arguments)
-    assert result.returncode == 2
+    assert result.code == 2
     assert message in result.stderr
     assert not (tmp_path / "hawkeye-runs").exists()
     assert not (tmp_path / "events.jsonl").exists()

@@ -72,12 +72,12 @@ def test_one_writer_at_a_time_and_budgets_across_sittings(hawkeye, tmp_path):
         process = hawkeye.start("optimize", write_op(tmp_path), *flags)
         assert thinking.wait(120)
         second = hawkeye("optimize", "--resume", "run")
-        assert second.returncode == 2 and "another hawkeye" in second.stderr
+        assert second.code == 2 and "another hawkeye" in second.stderr
         process.send_signal(signal.SIGINT)
         assert "--resume run" in process.communicate()[1]
 
         refused = hawkeye("optimize", "--resume", "run")
-        assert refused.returncode == 3
+        assert refused.code == 3
         assert "key revoked" in refused.stderr and "--resume run" in refused.stderr
 
         outcome = hawkeye("optimize", "--resume", "run", "--json").json
@@ -87,7 +87,7 @@ def test_one_writer_at_a_time_and_budgets_across_sittings(hawkeye, tmp_path):
         paid = server.count
         assert hawkeye("optimize", "--resume", "run", "--json").json == outcome
         changed = hawkeye("optimize", "--resume", "run", "--set", "N=8")
-        assert changed.returncode == 2 and "--replay" in changed.stderr
+        assert changed.code == 2 and "--replay" in changed.stderr
         assert server.count == paid
 
         more = ["--max-cost", "99", "--max-tokens", "5k", "--json"]
