@@ -5,7 +5,6 @@ import json
 import subprocess
 
 import pytest
-
 from affine import events, kernel, write_op
 
 FLAGS = ["mcp", "--arch", "cpu", "--baseline", "eager"]

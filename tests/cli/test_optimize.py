@@ -4,7 +4,6 @@ import socket
 from pathlib import Path
 
 import pytest
-
 from affine import attempt, events, kernel, write_op
 from model_server import ModelServer
 

@@ -6,7 +6,6 @@ import threading
 import time
 
 import pytest
-
 from affine import attempt, events, kernel, write_op
 from model_server import Fault, ModelServer, Reply, call
 
