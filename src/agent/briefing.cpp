@@ -91,10 +91,13 @@ std::string chip_text(const Opened& opened) {
   }
   text += '.';
   if (const auto& roofline = opened.roofline) {
-    text += fmt::format(
-        "\nRoofline: at peak rates memory takes {} and arithmetic {}, so it is {} bound.",
-        format_microseconds(roofline->memory_floor_us),
-        format_microseconds(roofline->compute_floor_us), roofline->bound);
+    text +=
+        "\nRoofline: at peak rates, memory takes " + format_microseconds(roofline->memory_floor_us);
+    text += roofline->compute_floor_us > 0
+                ? fmt::format(" and the products take {}, so it is {} bound.",
+                              format_microseconds(roofline->compute_floor_us), roofline->bound)
+                : ".";
+    text += " Other arithmetic, such as exponentials, is not counted, and may well be the limit.";
   }
   for (const auto& [name, time] : opened.baseline_us) {
     text += fmt::format("\nTo beat: {}, {}.", name == "compile" ? "torch.compile" : name,
@@ -122,7 +125,7 @@ Draft starting_draft(const Search& search, const RunRecord& run, int agent,
 }
 
 std::string draft_text(const RunRecord& run, const Draft& draft, Length length) {
-  std::string text = "It is not a candidate yet.";
+  std::string text = "It has not been evaluated.";
   if (draft.parent != 0) {
     const bool same = sha256(draft.source) == run.candidate(draft.parent).hash;
     text = fmt::format(
@@ -136,9 +139,24 @@ std::string draft_text(const RunRecord& run, const Draft& draft, Length length) 
   return paragraphs({text, fenced(draft.source)});
 }
 
+/// The faults in the agent's last reply, which it would otherwise never hear of.
+std::string last_faults(const RunRecord& run, int agent) {
+  const auto state = run.agents.find(agent);
+  if (state == run.agents.end() || state->second.conversation == 0) return "";
+  const auto& steps = run.conversation(state->second.conversation).steps;
+  const auto last = std::find_if(steps.rbegin(), steps.rend(),
+                                 [](const Step& step) { return !step.answers.empty(); });
+  if (last == steps.rend()) return "";
+  std::string faults;
+  for (const auto& answer : last->answers) {
+    if (answer.result.error) faults += '\n' + headline(answer.result.text, 400);
+  }
+  return faults.empty() ? "" : "What went wrong in the last reply:" + faults;
+}
+
 std::string record_text(const Prompts& prompts, const RunRecord& run, const Briefed& next) {
-  if (run.candidates.empty()) return "";
-  std::vector<std::string> verdicts;
+  if (run.candidates.empty() && next.cause == "start") return "";
+  std::vector<std::string> verdicts = {last_faults(run, next.agent)};
   if (const auto* best = run.best(); best && !next.brief) {
     verdicts.push_back("The verdict of the best:\n" + candidate_feedback(run, *best));
   }
