@@ -57,6 +57,12 @@ std::string fault_in_code(const KernelPair& pair, const Verdict& naive, const Ve
   return "";
 }
 
+bool needs_more_samples(const Verdict& expert) {
+  if (!expert.correct()) return false;
+  const Interval interval = expert.speedups.at(kNaiveRival).interval;
+  return interval.low <= kLeastSpeedup && kLeastSpeedup < interval.high;
+}
+
 PairResult judge_run(const KernelPair& pair, const Verdict& naive, const Verdict& expert,
                      CellState passed, Counters counters) {
   PairResult result{.format = pair.format, .device = naive.device};

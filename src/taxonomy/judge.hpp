@@ -16,6 +16,9 @@ constexpr const char* kNaiveRival = "naive";
 /// Why two builds do not show the cell's idea in their machine code; empty if they do.
 std::string fault_in_code(const KernelPair& pair, const Verdict& naive, const Verdict& expert);
 
+/// Whether the expert's speed-up is too uncertain to say that it is, or is not, faster.
+bool needs_more_samples(const Verdict& expert);
+
 enum class Counters { kRequired, kWhereOffered };
 
 /// `passed` if both are correct, the counter moved and the expert is faster; else failed, with

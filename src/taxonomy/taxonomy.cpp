@@ -60,6 +60,9 @@ Taxonomy::Taxonomy(const fs::path& user_folder) : architectures_(load_architectu
        Fields::of_file(assets_folder() / "taxonomy/strategies.json").objects("strategies")) {
     strategies_.push_back({fields.text("name"), fields.text("index")});
   }
+  // A mistake in a user's rules must not surface only after an evaluation has been paid for.
+  if (user_folder.empty()) return;
+  for (const auto& architecture : architectures_) scorecard(architecture);
 }
 
 fs::path Taxonomy::find(const fs::path& relative_path) const {

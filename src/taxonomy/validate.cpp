@@ -9,6 +9,7 @@
 #include "support/parallel.hpp"
 #include "target/target.hpp"
 #include "taxonomy/counter_catalog.hpp"
+#include "taxonomy/fields.hpp"
 #include "taxonomy/judge.hpp"
 
 namespace hawkeye {
@@ -40,7 +41,7 @@ class Validation {
       return job;
     }
     for (const auto& other : pair.stand_in) {
-      const auto candidate = worker(find_architecture(taxonomy_.architectures(), other).name);
+      const auto candidate = worker(other);
       if (candidate->machine().device) job.runner = candidate;
     }
     return job;
@@ -81,6 +82,10 @@ class Validation {
       candidate.source = pair.expert;
       candidate.rivals = {{kNaiveRival, pair.naive}};
       Verdict expert = naive.correct() ? evaluator.evaluate(candidate) : Verdict{};
+      if (needs_more_samples(expert)) {
+        candidate.effort = Effort::kFinal;
+        expert = evaluator.evaluate(candidate);
+      }
       const bool on_cpu = evaluator.machine().architecture.target == "cpu";
       job.result = judge_run(pair, naive, expert,
                              runs_on_own_chip(job) ? CellState::kValidated : CellState::kStandIn,
@@ -168,7 +173,15 @@ Cell load_cell_for(const Taxonomy& taxonomy, const fs::path& folder, const std::
         "{} is a cell of {}, not of {}. Leave out --arch: a stand-in is found by itself.",
         folder.string(), parent, architecture.name);
   }
-  return load_cell(path, architecture);
+  Cell cell = load_cell(path, architecture);
+  for (const auto& pair : cell.pairs) {
+    for (const auto& other : pair.stand_in) {
+      if (std::ranges::count(taxonomy.architectures(), other, &Architecture::name) > 0) continue;
+      Fields::of_file(pair.folder / "cell.json")
+          .reject("stand_in", "names the unknown architecture " + other);
+    }
+  }
+  return cell;
 }
 
 std::vector<CellRecord> validate_cells(const Taxonomy& taxonomy, const std::vector<Cell>& cells,

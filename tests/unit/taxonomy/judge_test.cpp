@@ -69,6 +69,12 @@ TEST(Judge, MovingTheCounterWithoutGainingSpeedFails) {
   expect_failure(judged(ran(0), ran(60, {1.5, {0.9, 2.1}})), "not faster");
 }
 
+TEST(Judge, OnlyAnOpenQuestionIsMeasuredAgain) {
+  EXPECT_TRUE(needs_more_samples(ran(0, {1.5, {0.9, 2.1}})));
+  EXPECT_FALSE(needs_more_samples(ran(0, {1.0, {0.99, 1.01}})));
+  EXPECT_FALSE(needs_more_samples(ran(0, kTwice)));
+}
+
 TEST(Judge, GainingSpeedWithoutMovingTheCounterFails) {
   expect_failure(judged(ran(30), ran(60, kTwice)), "did not move");
   expect_failure(judged(ran(60), ran(1, kTwice)), "did not move");
