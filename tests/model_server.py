@@ -30,6 +30,7 @@ ROUTES = {
     "/v1/responses": "openai",
     "/v1/messages": "anthropic",
     "/v1beta/models/test:streamGenerateContent?alt=sse": "gemini",
+    "/v1/models/test:streamGenerateContent?alt=sse": "gemini",
 }
 
 

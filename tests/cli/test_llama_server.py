@@ -33,7 +33,7 @@ def llama_url(tmp_path_factory):
     write_gguf(model)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    flags = ["-c", "3072", "-np", "1", "-t", "1", "--temp", "0", "--api-key", KEY]
+    flags = ["-c", "1024", "-np", "1", "-t", "1", "--temp", "0", "--api-key", KEY]
     address = ["--host", "127.0.0.1", "--port", str(port)]
     with subprocess.Popen(["llama-server", "-m", model, *flags, *address]) as server:
         try:
@@ -51,7 +51,8 @@ def test_a_run_goes_past_a_context_overflow(hawkeye, tmp_path, llama_url, provid
     flags = ["--arch", "cpu", "--baseline", "eager", "--no-library", "--context", "none"]
     # Told of a window that is too large, hawkeye runs into the real one.
     model = ["--model", f"{provider}/small", "--base-url", llama_url, "--context-tokens", 100_000]
-    limits = ["--turns", 8, "--max-output-tokens", 48]
+    hawkeye.write("prompts/system.md", "You write kernels.")  # The real one takes a CPU minutes.
+    limits = ["--turns", 6, "--max-output-tokens", 48, "--prompts", "prompts"]
     result = hawkeye("optimize", write_op(tmp_path), "--out", "run", *flags, *model, *limits)
     assert result.code == 1, result.stderr
 

@@ -51,12 +51,12 @@ def test_a_run_becomes_episodes_that_filters_choose_from(hawkeye, tmp_path):
     as_text = episodes("--text-arguments")[1]["messages"][2]["tool_calls"][0]
     assert as_text["function"]["arguments"] == "{"
 
-    assert hawkeye("dataset", "run", "--out", "data", "--json").json["episodes"] == 3
-    written = (tmp_path / "data").read_text()
-    assert hawkeye("dataset", "run", "--out", "data", "--min-reward", 2).code == 1
-    assert hawkeye("dataset", "run", "absent", "--out", "data").code == 2
+    assert hawkeye("dataset", "run", "--out", "sft", "--json").json["episodes"] == 3
+    written = (tmp_path / "sft").read_text()
+    assert hawkeye("dataset", "run", "--out", "sft", "--min-reward", 2).code == 1
+    assert hawkeye("dataset", "run", "absent", "--out", "sft").code == 2
     assert hawkeye("dataset", "run", "--out", "run/events.jsonl").code == 2
-    assert (tmp_path / "data").read_text() == written
+    assert (tmp_path / "sft").read_text() == written
 
 
 def test_the_judge_answers_every_request(hawkeye, tmp_path):
