@@ -27,7 +27,8 @@ def _copy_weights(source: nn.Module, target: nn.Module, file: Path) -> None:
         pairs = list(zip(ours.values(), theirs.values(), strict=False))
     if len(pairs) < len(ours) or any(a.shape != b.shape for a, b in pairs):
         raise BadInput(
-            f"--against {file}: ModelNew's parameters do not match Model's by name or by order. Give it the same state dict."
+            f"--against {file}: ModelNew's parameters do not match Model's by name or by order. "
+            "Give it the same state dict."
         )
     for ours_tensor, theirs_tensor in pairs:
         theirs_tensor.copy_(ours_tensor)
@@ -68,7 +69,8 @@ class Baselines:
         )
         if not agrees:
             self.warnings.append(
-                f"The baseline {name} does not pass the op's own check, so a ratio to it may be unfair."
+                f"The baseline {name} does not pass the op's own check, so a ratio to it may be "
+                "unfair."
             )
 
     def prepare(self, case: Callable[[], Case]) -> None:

@@ -58,7 +58,8 @@ class Device:
         if self.is_gpu:
             if not torch.cuda.is_available():
                 raise MachineLacks(
-                    f"PyTorch {torch.__version__} cannot use the {description['name']}. Name a Python whose PyTorch is "
+                    f"PyTorch {torch.__version__} cannot use the {description['name']}. Name a "
+                    "Python whose PyTorch is "
                     "built for this GPU with --python, or use --arch cpu."
                 )
             torch.cuda.set_device(self.torch)

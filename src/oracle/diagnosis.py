@@ -128,14 +128,16 @@ def diagnose(case: Case, position: int, got: torch.Tensor, finding: Finding, poi
         wrong = torch.cat(masks).view(got.shape)
         figures = (
             f"Error in norm {finding.errors.norm:.3g} (limit {finding.tolerance.norm:.3g}), "
-            f"in the worst element {finding.errors.element:.3g} (limit {finding.tolerance.element:.3g})."
+            f"in the worst element {finding.errors.element:.3g} (limit "
+            f"{finding.tolerance.element:.3g})."
         )
 
     count = int(wrong.count_nonzero())
     example = f"The worst is {slot.name}{_unravel(worst, slot.shape)}: got {_value(got, worst)}, expected {_value(want, worst)}."
     if count == 0:
         return (
-            f"{slot.name} is a little off everywhere, though no single element is out of bounds. {figures} {example} "
+            f"{slot.name} is a little off everywhere, though no single element is out of bounds. "
+            f"{figures} {example} "
             "Look for a lower precision than the op's, an approximation, or a wrong constant."
         )
     lines = [

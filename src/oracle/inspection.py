@@ -60,7 +60,8 @@ def require_memory(problem: Problem, overrides: Overrides, available: int) -> No
         else "Shrink it with --set NAME=VALUE"
     )
     raise MachineLacks(
-        f"{problem.file} needs about {_memory_needed(problem) / 2**30:.1f} GiB of memory to verify, and the device "
+        f"{problem.file} needs about {_memory_needed(problem) / 2**30:.1f} GiB of memory to "
+        "verify, and the device "
         f"has {available / 2**30:.1f} GiB. {advice}."
     )
 
@@ -115,22 +116,26 @@ def _warnings(problem: Problem) -> list[str]:
     )
     if names and not problem.request.train:
         warnings.append(
-            f"The model runs in eval mode, which changes {', '.join(names)}: running statistics are used "
+            f"The model runs in eval mode, which changes {', '.join(names)}: running statistics "
+            "are used "
             "and dropout is off. --train gives train mode."
         )
     if problem.trace.random_operators:
         warnings.append(
-            f"forward draws random numbers ({problem.trace.random_operators[0]}), which no kernel can match. Pass them in as an input."
+            f"forward draws random numbers ({problem.trace.random_operators[0]}), which no kernel "
+            "can match. Pass them in as an input."
         )
     if updated := [slot.name for slot in problem.inputs if slot.updated]:
         warnings.append(f"The op updates {', '.join(updated[:6])} in place, so a kernel must too.")
     if problem.rebinds_state:
         warnings.append(
-            "forward replaces a tensor attribute of the model. A kernel gets its first value, and the new one is not checked."
+            "forward replaces a tensor attribute of the model. A kernel gets its first value, and "
+            "the new one is not checked."
         )
     if outside := [k for k, v in vars(problem.module).items() if isinstance(v, torch.Tensor)]:
         warnings.append(
-            f"Module-level tensors ({', '.join(outside[:6])}) are not passed to kernels. If forward uses one, make it a buffer or an input."
+            f"Module-level tensors ({', '.join(outside[:6])}) are not passed to kernels. If "
+            "forward uses one, make it a buffer or an input."
         )
     return warnings
 
@@ -141,7 +146,8 @@ def describe(problems: list[Problem]) -> dict[str, Any]:
     for other in problems[1:]:
         if (len(other.inputs), len(other.outputs)) != (len(first.inputs), len(first.outputs)):
             raise BadInput(
-                f"--set {other.label} changes the number of tensors, so one kernel cannot serve both shapes. Run them apart."
+                f"--set {other.label} changes the number of tensors, so one kernel cannot serve "
+                "both shapes. Run them apart."
             )
     return {
         "shapes": [_signature(problem) for problem in problems],

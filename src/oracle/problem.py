@@ -199,7 +199,8 @@ class Problem:
         expected = [(slot.dtype, slot.shape) for slot in self.inputs if slot.role == "argument"]
         if self.inputs and expected != [(tensor.dtype, tensor.shape) for tensor in tensors]:
             raise BadInput(
-                f"{self.file}: get_inputs returns other shapes from call to call. Fix them, and vary them with --set or --range."
+                f"{self.file}: get_inputs returns other shapes from call to call. Fix them, and "
+                "vary them with --set or --range."
             )
         placeholders = [... if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
         return Inputs(tensors + self._weights, placeholders, structure)
@@ -215,7 +216,7 @@ class Problem:
         for holder, value in zip(self._state, inputs.tensors[self.argument_count :], strict=True):
             holder.data = value
         args, kwargs = inputs.arguments()
-        forward = function or self.model
+        forward = self.model if function is None else function
 
         def call() -> list[torch.Tensor]:
             with self._placing():
@@ -229,7 +230,8 @@ class Problem:
             results = self.bind(inputs)()
         if [tuple(result.shape) for result in results] != [slot.shape for slot in self.results]:
             raise BadInput(
-                f"{self.file}: the shape of an output depends on the data, which the kernel interface cannot express. Pad it to a fixed size."
+                f"{self.file}: the shape of an output depends on the data, which the kernel "
+                "interface cannot express. Pad it to a fixed size."
             )
         return results
 
@@ -299,7 +301,8 @@ class Problem:
         named = [(name, "argument", x) for name, x in leaves if isinstance(x, torch.Tensor)]
         if len(named) != self.argument_count:
             raise BadInput(
-                f"{self.file}: get_inputs hides tensors in an object. Pass them as tensors, lists or dicts."
+                f"{self.file}: get_inputs hides tensors in an object. Pass them as tensors, lists "
+                "or dicts."
             )
         self.inputs = [
             self._slot(name, role, t, storage_key(t) in self.trace.written)
@@ -308,14 +311,17 @@ class Problem:
         self.outputs = [self._slot(name, "output", t, False) for name, t in outputs.items()]
         if not self.results:
             raise BadInput(
-                f"{self.file}: forward returns no tensor and updates none, so there is nothing to compute."
+                f"{self.file}: forward returns no tensor and updates none, so there is nothing to "
+                "compute."
             )
 
     def _slot(self, name: str, role: str, tensor: torch.Tensor, updated: bool) -> Slot:
         if dtype_name(tensor.dtype) not in KERNEL_DTYPES or tensor.ndim > MOST_AXES:
             raise BadInput(
-                f"{self.file}: {name} is {dtype_name(tensor.dtype)} with {tensor.ndim} axes. Kernels take up to "
-                f"{MOST_AXES} axes of {', '.join(KERNEL_DTYPES)}; torch.view_as_real converts a complex tensor."
+                f"{self.file}: {name} is {dtype_name(tensor.dtype)} with {tensor.ndim} axes. "
+                "Kernels take up to "
+                f"{MOST_AXES} axes of {', '.join(KERNEL_DTYPES)}; torch.view_as_real converts a "
+                "complex tensor."
             )
         return Slot(name, role, tensor.dtype, tuple(tensor.shape), updated)
 

@@ -39,7 +39,8 @@ def _require_repeatable(case: Case) -> None:
         if problem.trace.random_operators or not case.judge(position, again).passed:
             advice = "Drop --train, or pass" if problem.request.train else "Pass"
             raise BadInput(
-                f"{problem.file}: {problem.results[position].name} is random: two calls on the same inputs differ, so no kernel "
+                f"{problem.file}: {problem.results[position].name} is random: two calls on the "
+                "same inputs differ, so no kernel "
                 f"can be verified. {advice} the random numbers in as an input."
             )
 
@@ -54,7 +55,8 @@ def _survey_first_case(
     warnings = []
     if case.truth is None and case.expectations:
         warnings.append(
-            "The op is too large for a float64 run, or cannot run in float64. Kernels are compared with its own output, at each type's least tolerance."
+            "The op is too large for a float64 run, or cannot run in float64. Kernels are "
+            "compared with its own output, at each type's least tolerance."
         )
     own_errors = {i: each.own_error.norm for i, each in case.expectations.items()}
     zero_tails = {
@@ -87,13 +89,16 @@ def self_test(checks: Checks) -> list[str]:
             checks, position, lambda case, i: _zeroed_tail(case.own[i], TAIL_SHARE)
         ):
             warnings.append(
-                f"The last elements of {slot.name} are so small beside the rest that zeros there would pass."
+                f"The last elements of {slot.name} are so small beside the rest that zeros there "
+                "would pass."
             )
         elif ill:
             warnings.append(f"{cause}, so the check is loose.")
     if len(blind) == sum(slot.bytes > 0 for slot in problem.results):
         raise BadInput(
-            f"{problem.file} cannot be verified. {'; '.join(blind) or 'Its outputs are empty'}. Change the op or get_inputs "
-            "so that the output follows the inputs, or set --norm-tolerance and --element-tolerance."
+            f"{problem.file} cannot be verified. {'; '.join(blind) or 'Its outputs are empty'}. "
+            "Change the op or get_inputs "
+            "so that the output follows the inputs, or set --norm-tolerance and "
+            "--element-tolerance."
         )
     return warnings + [f"{each}." for each in blind]

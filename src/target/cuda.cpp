@@ -28,7 +28,7 @@ class CudaTarget : public Target {
     // The intermediate files are kept for their PTX only if there is no disassembler.
     Words command = shared_library(source, output) + architecture.flags +
                     Words{"-lineinfo", "-Xptxas=-v", "--expt-relaxed-constexpr",
-                          "-Xlinker=-z,defs,--as-needed"};
+                          "--extended-lambda", "-Xlinker=-z,defs,--as-needed"};
     if (!disassembler()) command.emplace_back("--keep");
     command = command + link("cuda");
     if (libraries == Libraries::kAllowed)
