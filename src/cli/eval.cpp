@@ -1,6 +1,8 @@
 #include "cli/commands.hpp"
+#include "cli/place_flags.hpp"
 #include "cli/shared_flags.hpp"
 #include "cli/verdict_text.hpp"
+#include "export/export.hpp"
 #include "support/log.hpp"
 #include "taxonomy/taxonomy.hpp"
 
@@ -9,6 +11,7 @@ namespace {
 
 struct EvalFlags {
   MachineFlags machine;
+  PlaceFlags place;
   OpRequest op;
   std::string kernel;
   bool quick = false;
@@ -32,12 +35,28 @@ void require_matching_language(const fs::path& kernel, const Architecture& archi
       kernel.string(), architecture.name, extension == ".cu" ? "sm_90" : "gfx950");
 }
 
-ExitCode run_eval(const EvalFlags& flags) {
-  const Candidate candidate{.source = read_kernel_file(flags.kernel),
+/// An export brings its own op, kernel and terms. Flags that were given still count.
+std::string read_kernel_or_export(const CLI::App& command, EvalFlags& flags) {
+  if (!flags.kernel.empty()) return read_kernel_file(flags.kernel);
+  if (!fs::is_directory(flags.op.path))
+    throw bad_input("KERNEL is required after an op file. See `hawkeye eval --help`.");
+  const ExportedKernel exported = read_export(flags.op.path);
+  flags.op = exported.op;
+  flags.machine.arch = exported.arch;
+  for (const CLI::Option* given : command.parse_order()) {
+    if (given->nonpositional()) const_cast<CLI::Option*>(given)->run_callback();
+  }
+  flags.kernel = exported.file;
+  return exported.source;
+}
+
+ExitCode run_eval(const CLI::App& command, EvalFlags& flags) {
+  const Candidate candidate{.source = read_kernel_or_export(command, flags),
                             .effort = flags.quick ? Effort::kVerdict : Effort::kFinal,
                             .profile = !flags.no_counters,
                             .listing = flags.listing};
-  const auto worker = std::make_shared<Worker>(flags.machine.worker_options());
+  const auto worker =
+      start_worker(flags.place.places(flags.machine).front(), flags.machine.worker_options());
   const Taxonomy taxonomy(flags.machine.taxonomy);
   require_matching_language(flags.kernel, worker->machine().architecture);
   const Progress progress = show_progress(fs::path(flags.kernel).filename());
@@ -63,8 +82,9 @@ ExitCode run_eval(const EvalFlags& flags) {
 Subcommand add_eval(CLI::App& app) {
   auto flags = std::make_shared<EvalFlags>();
   auto* command = app.add_subcommand("eval", "Compile, verify, time and profile one kernel");
-  command->add_option("OP", flags->op.path, "The op's Python file")->required();
-  command->add_option("KERNEL", flags->kernel, "The kernel's source file")->required();
+  command->add_option("OP", flags->op.path, "The op's Python file; or an export's folder, alone")
+      ->required();
+  command->add_option("KERNEL", flags->kernel, "The kernel's source file");
   command->add_flag("--quick", flags->quick,
                     "Fewer timed calls and no memory checker, as inside a run");
   command->add_flag("--no-counters", flags->no_counters, "Do not read hardware counters");
@@ -73,11 +93,12 @@ Subcommand add_eval(CLI::App& app) {
   add_shape_flags(*command, flags->op);
   add_judging_flags(*command, flags->op);
   add_machine_flags(*command, flags->machine);
+  add_place_flag(*command, flags->place);
   command->footer(
       "Examples:\n"
       "  hawkeye eval examples/gelu_bias.py examples/gelu_bias.cpp --arch cpu\n"
       "  hawkeye eval examples/gelu_bias.py examples/gelu_bias.cu --arch sm_90 --compile-only");
-  return {command, [flags] { return run_eval(*flags); }};
+  return {command, [command, flags] { return run_eval(*command, *flags); }};
 }
 
 }  // namespace hawkeye::cli

@@ -26,6 +26,7 @@ ExitCode dispatch(int argc, char** argv) {
            add_optimize,
            add_eval,
            add_inspect,
+           add_export,
            add_taxonomy,
            add_validate_cell,
            add_mcp,

@@ -1,6 +1,7 @@
 #include "agent/mcp.hpp"
 
 #include "cli/commands.hpp"
+#include "cli/place_flags.hpp"
 #include "cli/search_flags.hpp"
 #include "cli/shared_flags.hpp"
 
@@ -10,16 +11,18 @@ namespace {
 struct McpFlags {
   RunSettings settings;
   MachineFlags machine;
+  PlaceFlags place;
 };
 
 ExitCode run_mcp(McpFlags& flags) {
   flags.machine.worker_options();  // An unknown --arch is refused now, not at the first call.
+  const auto places = flags.place.places(flags.machine);
   flags.settings.python = flags.machine.python;
   flags.settings.taxonomy = flags.machine.taxonomy;
   serve_mcp(flags.settings, [&](const std::string& arch) {
     MachineFlags machine = flags.machine;
     if (!arch.empty()) machine.arch = arch;
-    return Workers{std::make_shared<Worker>(machine.worker_options())};
+    return start_workers(places, machine.worker_options());
   });
   return ExitCode::kSuccess;
 }
@@ -34,6 +37,7 @@ Subcommand add_mcp(CLI::App& app) {
   add_shape_flags(*command, flags->settings.op);
   add_judging_flags(*command, flags->settings.op);
   add_machine_flags(*command, flags->machine);
+  add_place_flag(*command, flags->place);
   command->footer(
       "The agent is the model, so no key is needed. The flags hold for every op that it opens.\n\n"
       "Examples:\n"

@@ -7,6 +7,7 @@
 #include "agent/outcome.hpp"
 #include "cli/commands.hpp"
 #include "cli/model_flags.hpp"
+#include "cli/place_flags.hpp"
 #include "cli/search_flags.hpp"
 #include "cli/shared_flags.hpp"
 #include "support/log.hpp"
@@ -17,6 +18,7 @@ namespace {
 struct OptimizeFlags {
   RunSettings settings;
   MachineFlags machine;
+  PlaceFlags place;
   ModelFlags model;
   std::string out, resume, replay;
   bool json = false;
@@ -77,9 +79,24 @@ void settle_settings(const CLI::App& command, OptimizeFlags& flags) {
   settings.taxonomy = flags.machine.taxonomy;
 }
 
+/// A worker is busy only if it has an agent, so there is one for each unless --agents says less.
+std::vector<Place> places_in_use(const CLI::App& command, OptimizeFlags& flags) {
+  auto places = flags.place.places(flags.machine);
+  int& agents = flags.settings.agents;
+  if (command.count("--agents") == 0 && flags.resume.empty() && !flags.settings.model.model.empty())
+    agents = std::ssize(places);
+  if (std::ssize(places) > agents) {
+    log::info(fmt::format("{} of the {} workers would have no agent, and are not started.",
+                          std::ssize(places) - agents, places.size()));
+    places.resize(agents);
+  }
+  return places;
+}
+
 ExitCode run_optimize(const CLI::App& command, OptimizeFlags& flags) {
   settle_settings(command, flags);
-  const Workers workers = {std::make_shared<Worker>(flags.machine.worker_options())};
+  const Workers workers =
+      start_workers(places_in_use(command, flags), flags.machine.worker_options());
   flags.settings.arch = workers.front()->machine().architecture.name;
   const auto run = flags.resume.empty() ? create_run(flags.out, flags.settings, workers)
                                         : resume_run(flags.resume, flags.settings);
@@ -132,6 +149,7 @@ Subcommand add_optimize(CLI::App& app) {
   add_shape_flags(*command, flags->settings.op);
   add_judging_flags(*command, flags->settings.op);
   add_machine_flags(*command, flags->machine);
+  add_places_flags(*command, flags->place);
   command->footer(
       "With no model, the library and the tuner run.\n\n"
       "Examples:\n"

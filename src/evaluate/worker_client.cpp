@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "evaluate/evaluator.hpp"
+#include "evaluate/op_files.hpp"
 #include "evaluate/worker_server.hpp"
 #include "support/channel.hpp"
 #include "support/error.hpp"
@@ -113,7 +114,8 @@ Json result_of(const Json& reply) {
 
 class Worker::Connection {
  public:
-  explicit Connection(WorkerOptions options) : options_(std::move(options)) {
+  explicit Connection(WorkerOptions options)
+      : options_(std::move(options)), elsewhere_(!options_.command.empty()) {
     if (options_.command.empty()) options_.command = {executable_path(), "worker"};
     machine_ = start().get<Machine>();
     options_.arch = machine_.architecture.name;
@@ -122,7 +124,8 @@ class Worker::Connection {
   const Machine& machine() const { return machine_; }
 
   // Every request names all that it needs, so a new worker can take it as it is.
-  Json request(const Json& message, const Progress& progress) {
+  Json request(Json message, const Progress& progress) {
+    if (elsewhere_) attach_op_files(message);
     std::shared_ptr<WorkerProcess> process = replace_if(nullptr);
     for (int restarts = 0;; ++restarts) {
       if (const auto reply = process->exchange(message, progress)) return result_of(*reply);
@@ -135,6 +138,27 @@ class Worker::Connection {
   }
 
  private:
+  /// An open op keeps the files that it was opened with, whatever is edited meanwhile.
+  void attach_op_files(Json& message) {
+    if (!message.contains("op")) return;
+    anchor_op_paths(message);
+    const std::string key = message["op"].value("key", "");
+    const std::scoped_lock lock(files_mutex_);
+    if (message.at("do") != "close") {
+      if (!op_files_.contains(key)) op_files_.emplace(key, pack_op_files(message));
+      message["files"] = op_files_.at(key);
+    }
+    if (key.empty() || message.at("do") == "close") op_files_.erase(key);
+  }
+
+  /// Times from two kinds of card do not compare, and a scheduler may hand out another.
+  void require_same_card(const Machine& found) const {
+    if (!machine_.device || (found.device && found.device->name == machine_.device->name)) return;
+    throw machine_lacks(
+        "the lost worker had a {}, and its replacement has {}. Ask for one kind of card.",
+        machine_.device->name, found.device ? "a " + found.device->name : "none");
+  }
+
   Json start() {
     const auto started = std::make_shared<WorkerProcess>(options_.command);
     const auto reply = started->exchange({{"do", "start"},
@@ -144,10 +168,9 @@ class Worker::Connection {
                                           {"python", options_.python},
                                           {"device", options_.device}},
                                          {});
-    if (!reply)
-      throw machine_lacks("{} could not start a worker: {}", options_.command.front(),
-                          started->last_words());
+    if (!reply) throw machine_lacks("the worker did not start: {}", started->last_words());
     Json machine = result_of(*reply);
+    require_same_card(machine);
     process_ = started;
     return machine;
   }
@@ -163,6 +186,9 @@ class Worker::Connection {
   }
 
   WorkerOptions options_;
+  bool elsewhere_;
+  std::mutex files_mutex_;
+  std::map<std::string, Json> op_files_;
   Machine machine_;
   std::mutex mutex_;
   std::shared_ptr<WorkerProcess> process_;

@@ -6,8 +6,10 @@
 
 #include "evaluate/diagnostics.hpp"
 #include "evaluate/evaluation.hpp"
+#include "evaluate/op_files.hpp"
 #include "evaluate/summary.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace hawkeye {
 namespace {
@@ -25,6 +27,7 @@ Json open_op(Workbench& bench, const OpHandle& op, const Progress& progress) {
 
 Json serve_request(Workbench& bench, const Json& request, const Progress& progress) {
   const std::string action = request.at("do");
+  if (action == "ping") return Json::object();
   if (action == "doctor") return examine_machine(bench);
   if (action == "inspect") return bench.ask_oracle("inspect", {{"op", request.at("op")}});
   if (action == "compile")
@@ -36,6 +39,17 @@ Json serve_request(Workbench& bench, const Json& request, const Progress& progre
   if (action != "close") throw bad_input("the worker knows no request '{}'", action);
   bench.close(op.key);
   return Json::object();
+}
+
+/// Errors name the user's own paths, and not those of our copies.
+Json serve_with_files(Workbench& bench, Json request, const Progress& progress) {
+  const std::string prefix = unpack_op_files(request, bench.scratch());
+  try {
+    return serve_request(bench, request, progress);
+  } catch (const Error& error) {
+    if (prefix.empty()) throw;
+    throw Error(error.code(), replace_all(error.what(), prefix, ""));
+  }
 }
 
 WorkerOptions read_start_request(const Json& request) {
@@ -84,7 +98,7 @@ void serve_worker() {
       const Progress progress = [&](const std::string& stage) {
         channel.send({{"id", request.value("id", 0)}, {"stage", stage}});
       };
-      reply_with(channel, request, [&] { return serve_request(*bench, request, progress); });
+      reply_with(channel, request, [&] { return serve_with_files(*bench, request, progress); });
     }).detach();
   }
   kill_all_children();

@@ -1,0 +1,1 @@
+"""The Python of `hawkeye export`: `survey` runs while exporting, and `runtime` is shipped."""

@@ -1,0 +1,260 @@
+#include "export/export.hpp"
+
+#include <algorithm>
+#include <future>
+#include <set>
+
+#include "evaluate/op_files.hpp"
+#include "evaluate/oracle.hpp"
+#include "evaluate/toolchain.hpp"
+#include "export/folder.hpp"
+#include "support/assets.hpp"
+#include "support/error.hpp"
+#include "support/log.hpp"
+#include "support/text.hpp"
+
+namespace hawkeye {
+namespace {
+
+using Words = std::vector<std::string>;
+
+const RecordedCandidate& choose_candidate(const RunRecord& run, const ExportOptions& options) {
+  if (options.candidate > std::ssize(run.candidates)) {
+    throw bad_input("{} has {} candidates, so there is no --candidate {}.", run.folder.string(),
+                    run.candidates.size(), options.candidate);
+  }
+  const RecordedCandidate* chosen =
+      options.candidate > 0 ? &run.candidate(options.candidate) : run.best();
+  if (chosen == nullptr) {
+    for (const auto& candidate : run.candidates) {
+      if (candidate.latest().status == Status::kNotRun) chosen = &candidate;
+    }
+  }
+  if (chosen == nullptr) {
+    throw Error(
+        ExitCode::kAnswerIsNo,
+        fmt::format("{} has no verified kernel to export. Go on with `hawkeye optimize --resume`.",
+                    run.folder.string()));
+  }
+  if (!chosen->latest().correct() && !options.unverified) {
+    throw Error(ExitCode::kAnswerIsNo,
+                fmt::format("candidate {} is not verified ({}). Verify it on the chip with "
+                            "`hawkeye optimize --replay`, or export it as it is with --unverified.",
+                            chosen->id, one_line(chosen->latest())));
+  }
+  return *chosen;
+}
+
+std::string package_name(const RunRecord& run, const ExportOptions& options) {
+  std::string name =
+      options.package.empty() ? lower_case(run.started.name) + "_kernel" : options.package;
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
+  if (std::isalpha(name.front()) == 0) name.insert(0, "op_");
+  if (!options.package.empty() && name != options.package) {
+    throw bad_input("--name {} is not a name in Python and C. Use {}, for example.",
+                    options.package, name);
+  }
+  return name;
+}
+
+/// Dry runs of the op, by src/export/survey/.
+Json survey_op(const RunRecord& run, const ExportOptions& options, const std::string& sources) {
+  const std::string& earlier = run.settings().python;
+  const bool reuse = options.python.empty() && !earlier.empty() && find_program(earlier);
+  const fs::path python = find_python(reuse ? earlier : options.python);
+  const TemporaryFolder scratch;
+  write_file(scratch.path() / "request.json",
+             to_text({{"op", run.op_request()}, {"sources", sources}}));
+  const auto done = run_command(
+      {{python, "-B", assets_folder() / "src/export/survey/start.py", scratch.path()}}, 1800);
+  if (!done.ok()) {
+    throw machine_lacks(
+        "{} could not load the op. It needs PyTorch 2.4 or later; name another with --python.\n{}",
+        python.string(), clip(done.output, 2000));
+  }
+  Json reply = read_json(scratch.path() / "reply.json");
+  if (reply.contains("error"))
+    throw Error(static_cast<ExitCode>(reply.at("exit_code").get<int>()), reply.at("error"));
+  return reply;
+}
+
+/// Adds op.py and the modules that it imports from its folder. Returns those modules' names.
+std::set<std::string> add_op(const RunRecord& run, ExportFiles& files) {
+  const fs::path op = run.op_request().path;
+  files["op.py"] = read_file(op);
+  std::set<std::string> neighbours;
+  for (const auto& file : imported_neighbours(op)) {
+    const fs::path name = file.lexically_relative(op.parent_path());
+    files[name] = read_file(file);
+    neighbours.insert(name.begin()->stem());
+  }
+  return neighbours;
+}
+
+/// Adds kernel.so, where this machine can build it. Returns the compiler's version.
+std::string add_library(const RunRecord& run, const std::string& source, ExportFiles& files) {
+  const Toolchain toolchain(run.opened->machine);
+  try {
+    const Build build = toolchain.compile(
+        source, run.settings().op.allow_libraries ? Libraries::kAllowed : Libraries::kForbidden);
+    if (build.library.empty()) throw machine_lacks("{}", build.reason);
+    files["kernel.so"] = read_file(build.library);
+    return trim(run_command({{toolchain.target().compiler(), "--version"}}, 60).output);
+  } catch (const Error& error) {
+    log::warning(fmt::format("the export has no built library, and will build one on first use: {}",
+                             error.what()));
+    return "";
+  }
+}
+
+/// How to build the kernel on another machine.
+Json portable_toolchain(const RunRecord& run, const std::string& source) {
+  const Architecture& architecture = run.opened->machine.architecture;
+  Json toolchain =
+      Json::parse(asset_text("src/export/templates/toolchains.json")).at(architecture.target);
+  for (const auto& flag : architecture.flags) toolchain["flags"].push_back(flag);
+  for (const std::string library : toolchain.at("vendor_libraries")) {
+    if (!run.settings().op.allow_libraries || !contains(lower_case(source), lower_case(library)))
+      continue;
+    toolchain["link_flags"].push_back("-l" + library);
+    toolchain["cmake_lines"].push_back("target_link_libraries(${PROJECT_NAME} PRIVATE " + library +
+                                       ")");
+  }
+  toolchain["host"] = host_cpu().uuid;
+  return toolchain;
+}
+
+std::string signatures_text(const RunRecord& run) {
+  Words blocks;
+  for (const Signature& shape : run.opened->op.shapes) {
+    std::vector<Words> rows;
+    for (const auto& tensor : shape.inputs)
+      rows.push_back({"in", tensor.name, format_type(tensor)});
+    for (const auto& tensor : shape.outputs)
+      rows.push_back({"out", tensor.name, format_type(tensor)});
+    for (const auto& scalar : shape.scalars)
+      rows.push_back({"scalar", scalar.name, fmt::format("{}", scalar.value)});
+    for (const auto& [name, value] : shape.constructor)
+      rows.push_back({"constructor", name, value});
+    blocks.push_back(format_table(rows));
+  }
+  const Words& ranges = run.settings().op.ranges;
+  if (!ranges.empty()) blocks.push_back("The first also with " + join(ranges, ", ") + '\n');
+  return join(blocks, "\n");
+}
+
+/// Adds the Python package, the C interface and the README.
+void add_wrappers(const RunRecord& run, const Json& manifest, ExportFiles& files) {
+  const auto add = [&](const std::string& name, const std::string& content) {
+    if (!files.emplace(name, content).second) {
+      throw bad_input("the op imports {}, and an export has a file of that name. Rename the op's.",
+                      name);
+    }
+  };
+  for (const auto& entry : fs::directory_iterator(assets_folder() / "src/export/runtime")) {
+    if (entry.path().extension() == ".py")
+      add("_runtime" / entry.path().filename(), read_file(entry.path()));
+  }
+  const std::string package = manifest.at("package");
+  std::string guard = package + "_H";
+  std::ranges::transform(guard, guard.begin(), [](unsigned char c) { return std::toupper(c); });
+  Words shipped = {"manifest.json"};
+  for (const auto& [name, content] : files) shipped.push_back(name);
+  const Json& toolchain = manifest.at("toolchain");
+  const Verdict verdict = manifest.at("verdict");
+  const std::map<std::string, std::string> values = {
+      {"name", manifest.at("name")},
+      {"package", package},
+      {"guard", guard},
+      {"arch", manifest.at("arch")},
+      {"hawkeye", HAWKEYE_VERSION},
+      {"origin", manifest.at("origin")},
+      {"kernel", manifest.at("kernel")},
+      {"version", "h" + sha256(files.at(manifest.at("kernel"))).substr(0, 12)},
+      {"language", toolchain.at("cmake_language")},
+      {"flags", join(toolchain.at("flags"), ";")},
+      {"cmake_lines", join(toolchain.at("cmake_lines"), "\n")},
+      {"files", to_text(shipped, 2)},
+      {"signatures", signatures_text(run)},
+      {"verdict",
+       verdict.correct()
+           ? fmt::format("Verified and timed on {}: {}.", verdict.device, one_line(verdict))
+           : fmt::format("**This kernel is not verified** ({}).", to_string(verdict.status))}};
+  const std::map<std::string, std::string> templates = {{"__init__.py", "__init__.py.in"},
+                                                        {"model_new.py", "model_new.py"},
+                                                        {"pyproject.toml", "pyproject.toml.in"},
+                                                        {"CMakeLists.txt", "CMakeLists.txt.in"},
+                                                        {"c_api.cpp", "c_api.cpp.in"},
+                                                        {"include/" + package + ".h", "c_api.h.in"},
+                                                        {"README.md", "README.md.in"}};
+  for (const auto& [name, asset] : templates) {
+    std::string text(asset_text("src/export/templates/" + asset));
+    for (const auto& [key, value] : values) text = replace_all(text, "{{" + key + "}}", value);
+    add(name, text);
+  }
+}
+
+Json describe_export(const RunRecord& run, const RecordedCandidate& candidate) {
+  const Machine& machine = run.opened->machine;
+  OpRequest terms = run.settings().op;
+  terms.path = "op.py";
+  terms.against.clear();
+  terms.compile_only = false;
+  const bool verified = candidate.latest().correct();
+  return {{"format", "hawkeye-export"},
+          {"version", kManifestVersion},
+          {"hawkeye", HAWKEYE_VERSION},
+          {"name", run.started.name},
+          {"kernel", "kernel" + machine.architecture.extension()},
+          {"origin", run.provenance(candidate)},
+          {"model", candidate.origin == "model" ? run.settings().model.model : ""},
+          {"verified", verified},
+          {"arch", machine.architecture.name},
+          {"target", machine.architecture.target},
+          {"runs_on", verified ? machine.device->architecture : machine.architecture.name},
+          {"device", candidate.latest().device},
+          {"terms", terms},
+          {"verdict", candidate.latest()}};
+}
+
+}  // namespace
+
+Json export_kernel(const RunRecord& run, const ExportOptions& options) {
+  const RecordedCandidate& candidate = choose_candidate(run, options);
+  const std::string source = run.source(candidate);
+  Json manifest = describe_export(run, candidate);
+  manifest["package"] = package_name(run, options);
+  require_replaceable(options.folder);
+
+  ExportFiles files;
+  const auto neighbours = add_op(run, files);
+  std::string op_sources;
+  for (const auto& [name, content] : files) op_sources += content;
+  auto surveying =
+      std::async(std::launch::async, [&] { return survey_op(run, options, op_sources); });
+
+  files[manifest.at("kernel")] = source;
+  const fs::path include = assets_folder() / "include";
+  for (const auto& header : headers_of(source, include))
+    files["include/" + header] = read_file(include / header);
+  manifest["toolchain"] = portable_toolchain(run, source);
+  manifest["toolchain"]["compiler"] = add_library(run, source, files);
+
+  const Json survey = surveying.get();
+  for (const std::string warning : survey.at("warnings")) log::warning(warning);
+  const std::string module = run.settings().op.sets.empty() ? "op.py" : "op_with_set.py";
+  files.emplace(module, survey.at("source_with_set"));
+  manifest["toolchain"]["torch"] = survey.at("torch");
+  manifest["interface"] = survey.at("interface");
+  manifest["interface"].update({{"module", module}, {"neighbours", neighbours}});
+
+  add_wrappers(run, manifest, files);
+  for (const char* key : {"cmake_language", "cmake_lines", "vendor_libraries"})
+    manifest["toolchain"].erase(key);
+  for (const auto& [name, content] : files) manifest["files"][name] = sha256(content);
+  write_export(options.folder, files, manifest);
+  return manifest;
+}
+
+}  // namespace hawkeye

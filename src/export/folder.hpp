@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "support/files.hpp"
+#include "support/json.hpp"
+
+namespace hawkeye {
+
+/// Contents by relative path.
+using ExportFiles = std::map<std::string, std::string>;
+
+/// The <hawkeye/...> headers under `include` that a source needs, each after those that it needs.
+std::vector<std::string> headers_of(const std::string& source, const fs::path& include);
+
+/// Throws bad_input unless the folder is new, empty, or an export whose files are unedited.
+void require_replaceable(const fs::path& folder);
+
+/// Writes the manifest and the files, and removes what only an earlier export had.
+void write_export(const fs::path& folder, const ExportFiles& files, const Json& manifest);
+
+}  // namespace hawkeye

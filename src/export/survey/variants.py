@@ -1,0 +1,141 @@
+"""The calls that a kernel was verified for: one variant per --set, and one for the ranges."""
+
+import dataclasses
+import functools
+import itertools
+import math
+import random
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from oracle.errors import BadInput, users_code
+from oracle.inspection import survey
+from oracle.op_file import placed_on
+from oracle.problem import Problem, Slot
+from oracle.request import OpRequest, parse_range
+from oracle.tensors import dtype_name
+
+from ..runtime.interface import Parameters, Spec
+from .formulas import Point, fit
+
+RANDOM_POINTS = 16
+
+
+class Inexpressible(Exception):
+    """The sizes inside the ranges follow no formula that an export can check."""
+
+
+def leaf_name(slot: Slot) -> str:
+    return slot.name if slot.role == "argument" else f"self.{slot.name}"
+
+
+def _spec(leaf: Any) -> Spec:
+    if isinstance(leaf, torch.Tensor | Slot):
+        return {"dtype": dtype_name(leaf.dtype), "shape": list(leaf.shape)}
+    # JSON has no infinity.
+    is_plain = not isinstance(leaf, float) or math.isfinite(leaf)
+    return {"value": leaf if is_plain else {"float": str(leaf)}}
+
+
+def _result_shape(value: Any, problem: Problem, numbers: Any, classes: dict[str, str]) -> Spec:
+    if isinstance(value, torch.Tensor):
+        return {"tensor": next(numbers)}
+    if value is None or isinstance(value, int | float | str):
+        return {"value": value}
+    kind = type(value)
+    if kind.__module__ == "torch.return_types":
+        classes[kind.__name__] = kind.__module__
+    elif getattr(problem.module, kind.__name__, None) is kind:
+        classes[kind.__name__] = ""
+    elif kind not in (tuple, list, dict):
+        raise BadInput(
+            f"{problem.file}: forward returns a {kind.__name__}, which an export cannot rebuild. "
+            "Define or import that class at the top of the file, or return a tuple."
+        )
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    keys = {"keys": list(value)} if isinstance(value, dict) else {}
+    items = [
+        _result_shape(v, problem, numbers, classes) for v in (value.values() if keys else value)
+    ]
+    return {"class": kind.__name__, "items": items} | keys
+
+
+def fixed_variant(problem: Problem, classes: dict[str, str]) -> Spec:
+    """Adds the classes that forward returns to `classes`."""
+    model_class = type(problem.model)
+    args, kwargs = problem.draw().arguments()
+    leaves = Parameters(model_class.forward).leaves(args, kwargs)
+    constructed = Parameters(model_class.__init__).leaves(problem.init_args, problem.init_kwargs)
+    leaves |= {f"__init__.{k}": v for k, v in constructed.items() if not torch.is_tensor(v)}
+    leaves |= {leaf_name(slot): slot for slot in problem.inputs}
+    with users_code(problem.file, "running forward"), placed_on(problem.device):
+        result = problem.model(*args, **kwargs)
+    return {
+        "ranges": {},
+        "leaves": {name: _spec(leaf) for name, leaf in leaves.items()},
+        "outputs": [_spec(slot) for slot in problem.outputs],
+        "result": _result_shape(result, problem, itertools.count(), classes),
+    }
+
+
+def _sample(ranges: dict[str, range]) -> list[Point]:
+    chooser = random.Random(0)
+    lowest = {name: values[0] for name, values in ranges.items()}
+    points = [lowest, {name: values[-1] for name, values in ranges.items()}]
+    points += [lowest | {name: v} for name, values in ranges.items() for v in values[1:3]]
+    for _ in range(RANDOM_POINTS):
+        points.append({name: chooser.choice(values) for name, values in ranges.items()})
+    return points
+
+
+def _reader(name: str, leaves: dict[str, Spec]) -> Spec:
+    """An axis from which the constant's value can be read back."""
+    for tensor, spec in leaves.items():
+        for axis, size in enumerate(spec.get("shape", [])):
+            terms = size.get("terms", []) if isinstance(size, dict) else []
+            if len(terms) == 1 and tuple(terms[0][1]) == (name,):
+                return {
+                    "tensor": tensor,
+                    "axis": axis,
+                    "offset": size["offset"],
+                    "factor": terms[0][0],
+                }
+    raise Inexpressible(f"no axis of an input grows in step with {name}")
+
+
+def ranged_variant(request: OpRequest, classes: dict[str, str]) -> Spec:
+    every = dict(parse_range(text) for text in request.ranges)
+    ranges = {name: values for name, values in every.items() if len(values) > 1}
+    base = request.timed_shapes()[0] | {name: str(values[0]) for name, values in every.items()}
+
+    @functools.cache
+    def flattened(*sizes: int) -> tuple[list[Any], Any]:
+        overrides = base | dict(zip(ranges, map(str, sizes), strict=True))
+        return tree_flatten(fixed_variant(survey(request, overrides), classes))
+
+    points = _sample(ranges)
+    first, structure = flattened(*points[0].values())
+    if any(flattened(*point.values())[1] != structure for point in points):
+        raise Inexpressible("the number of tensors or axes changes")
+
+    def generalize(i: int) -> Any:
+        def value_at(point: Point) -> Any:
+            return flattened(*point.values())[0][i]
+
+        if all(value_at(point) == first[i] for point in points):
+            return first[i]
+        if formula := fit(ranges, points, value_at):
+            return formula
+        raise Inexpressible(f"no formula gives a value that starts at {first[i]}")
+
+    variant: Spec = tree_unflatten([generalize(i) for i in range(len(first))], structure)
+    variant["ranges"] = {
+        name: {"low": v[0], "high": v[-1], "step": v.step} | _reader(name, variant["leaves"])
+        for name, v in ranges.items()
+    }
+    return variant

@@ -1,0 +1,2 @@
+def weigh(x, weights):
+    return x * (2 * weights)
