@@ -16,7 +16,10 @@ constexpr int kValueStages = 2;           // tune: 2, 3
 constexpr int kClaimAhead = 2;            // tune: 1, 2, 4
 constexpr int kSectionJobs = 256;         // tune: 128, 256, 512
 constexpr bool kEarly = true;             // tune: false, true
-constexpr int kTurn = 2;                  // tune: 0, 1, 2, 3
+constexpr int kEarlyFragments = 3;        // tune: 2, 3, 4
+constexpr bool kLateWait = true;          // tune: false, true
+constexpr bool kStagger = true;           // tune: false, true
+constexpr int kTurn = 0;                  // tune: 0, 1, 2
 constexpr bool kQueryInRegisters = true;  // tune: false, true
 
 template <int kHeadDim>
@@ -28,6 +31,9 @@ struct Config {
   static constexpr int kClaimAhead = ::kClaimAhead;
   static constexpr int kSectionJobs = ::kSectionJobs;
   static constexpr bool kEarly = ::kEarly;
+  static constexpr auto kEarlyFragments = ::kEarlyFragments;
+  static constexpr auto kLateWait = ::kLateWait;
+  static constexpr auto kStagger = ::kStagger;
   static constexpr int kTurn = ::kTurn;
   static constexpr bool kQueryInRegisters = ::kQueryInRegisters;
 };

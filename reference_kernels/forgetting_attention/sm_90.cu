@@ -1,14 +1,13 @@
 // Forgetting Attention on Hopper, for any batch, length and head count, and head dimensions 64 and
 // 128.
-// clang-format off
 // signature: bfloat16[B,T,H,D], bfloat16[B,T,H,D], bfloat16[B,T,H,D], float32[B,T,H] -> bfloat16[B,T,H,D]
-// clang-format on
 //
 // A short first kernel turns the gates into a bias per key, and measures the norms that bound the
 // logits. The second is causal attention (blocks/flash_sm90.h) with that bias. It walks back from
 // the diagonal, and stops where the bound proves that all older keys have decayed away
 // (blocks/forget_gates.h).
 #include <hawkeye/blocks/flash_sm90.h>
+#include <hawkeye/blocks/shapes.h>
 
 namespace {
 
@@ -19,7 +18,10 @@ constexpr int kValueStages = 2;           // tune: 2, 3
 constexpr int kClaimAhead = 2;            // tune: 1, 2, 4
 constexpr int kSectionJobs = 256;         // tune: 128, 256, 512
 constexpr bool kEarly = true;             // tune: false, true
-constexpr int kTurn = 2;                  // tune: 0, 1, 2, 3
+constexpr int kEarlyFragments = 3;        // tune: 2, 3, 4
+constexpr bool kLateWait = true;          // tune: false, true
+constexpr bool kStagger = true;           // tune: false, true
+constexpr int kTurn = 0;                  // tune: 0, 1, 2
 constexpr bool kQueryInRegisters = true;  // tune: false, true
 constexpr int kDecayToMeasure = 80;       // tune: 50, 80, 120
 
@@ -32,6 +34,9 @@ struct Config {
   static constexpr int kClaimAhead = ::kClaimAhead;
   static constexpr int kSectionJobs = ::kSectionJobs;
   static constexpr bool kEarly = ::kEarly;
+  static constexpr auto kEarlyFragments = ::kEarlyFragments;
+  static constexpr auto kLateWait = ::kLateWait;
+  static constexpr auto kStagger = ::kStagger;
   static constexpr int kTurn = ::kTurn;
   static constexpr bool kQueryInRegisters = ::kQueryInRegisters;
 };
@@ -78,9 +83,7 @@ extern "C" size_t hawkeye_workspace(const hawkeye_call* call) {
 extern "C" int hawkeye_run(const hawkeye_call* call) {
   const flash::Sizes sizes = sizes_of(call);
   if (sizes.dim == 0) return HAWKEYE_UNSUPPORTED;
-  const hawkeye_tensor& gates = call->in[3];
-  if (!is(gates, HAWKEYE_F32, 3) || gates.shape[0] != sizes.batch ||
-      gates.shape[1] != sizes.steps || gates.shape[2] != sizes.heads) {
+  if (!has_shape(call->in[3], HAWKEYE_F32, {sizes.batch, sizes.steps, sizes.heads})) {
     return HAWKEYE_UNSUPPORTED;
   }
   return sizes.dim == 64 ? run<64>(call, sizes) : run<128>(call, sizes);

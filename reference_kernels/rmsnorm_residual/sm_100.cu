@@ -8,12 +8,10 @@
 
 namespace {
 
-constexpr int kHeldWords = 16;         // tune: 8, 16, 32
-constexpr bool kStreamLoads = false;   // tune: false, true
-constexpr bool kStreamStores = false;  // tune: false, true
+constexpr int kHeldWords = 16;  // tune: 8, 16, 32
 
 template <int kWords>
-using Share = hawkeye::RowShare<kHeldWords / kWords, kWords, kStreamLoads, kStreamStores>;
+using Share = hawkeye::RowShare<kHeldWords / kWords, kWords>;
 
 }  // namespace
 

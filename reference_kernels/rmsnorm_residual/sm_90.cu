@@ -6,12 +6,10 @@
 // used.
 #include <hawkeye/blocks/rmsnorm.h>
 
-constexpr int kVectors = 2;            // tune: 2, 4, 8
-constexpr bool kStreamLoads = false;   // tune: false, true
-constexpr bool kStreamStores = false;  // tune: false, true
+constexpr int kVectors = 2;  // tune: 2, 4, 8
 
 extern "C" int hawkeye_run(const hawkeye_call* call) {
   using namespace hawkeye;
   if (!rmsnorm::serves(call)) return HAWKEYE_UNSUPPORTED;
-  return rmsnorm::run<RowShare<kVectors, 4, kStreamLoads, kStreamStores>>(call);
+  return rmsnorm::run<RowShare<kVectors, 4>>(call);
 }

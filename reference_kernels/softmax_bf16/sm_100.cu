@@ -8,14 +8,12 @@
 
 namespace {
 
-constexpr int kHeldWords = 32;         // tune: 16, 32, 64
-constexpr int kThreads = 256;          // tune: 128, 256, 512
-constexpr bool kStreamLoads = false;   // tune: false, true
-constexpr bool kStreamStores = false;  // tune: false, true
+constexpr int kHeldWords = 32;  // tune: 16, 32, 64
+constexpr int kThreads = 256;   // tune: 128, 256, 512
 
 template <int kWords>
 int run(const hawkeye_call* call) {
-  using Share = hawkeye::RowShare<kHeldWords / kWords, kWords, kStreamLoads, kStreamStores>;
+  using Share = hawkeye::RowShare<kHeldWords / kWords, kWords>;
   return hawkeye::softmax::run_in_clusters<Share, kThreads, 8, kHeldWords + 32>(call);
 }
 

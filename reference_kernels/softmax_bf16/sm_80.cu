@@ -12,12 +12,10 @@ namespace {
 
 using namespace hawkeye;
 
-constexpr int kVectors = 8;            // tune: 4, 8, 16
-constexpr int kThreads = 256;          // tune: 128, 256, 512
-constexpr bool kStreamLoads = false;   // tune: false, true
-constexpr bool kStreamStores = false;  // tune: false, true
+constexpr int kVectors = 16;   // tune: 8, 16
+constexpr int kThreads = 128;  // tune: 128, 256
 
-using Share = RowShare<kVectors, 4, kStreamLoads, kStreamStores>;
+using Share = RowShare<kVectors, 4>;
 using Vector = Share::Vector;
 constexpr int kRegisters = 4 * kVectors + 32;
 constexpr int kMaxSlices = 32;  // A lane reads each.

@@ -9,14 +9,12 @@
 
 namespace {
 
-constexpr int kVectors = 8;            // tune: 4, 8, 16
-constexpr int kThreads = 128;          // tune: 128, 256, 512
-constexpr int kMaxCluster = 16;        // tune: 8, 16
-constexpr int kSpareRegisters = 32;    // tune: 16, 32
-constexpr bool kStreamLoads = false;   // tune: false, true
-constexpr bool kStreamStores = false;  // tune: false, true
+constexpr int kVectors = 8;          // tune: 8, 16
+constexpr int kThreads = 128;        // tune: 128, 256
+constexpr int kMaxCluster = 16;      // tune: 8, 16
+constexpr int kSpareRegisters = 16;  // tune: 16, 32
 
-using Share = hawkeye::RowShare<kVectors, 4, kStreamLoads, kStreamStores>;
+using Share = hawkeye::RowShare<kVectors, 4>;
 constexpr int kRegisters = 4 * kVectors + kSpareRegisters;
 
 }  // namespace

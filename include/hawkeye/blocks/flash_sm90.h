@@ -41,6 +41,7 @@ class Consumer {
 
  private:
   static constexpr int kDim = Config::kDim;
+  static constexpr int kEarlyFragments = Config::kEarlyFragments;
   using Softmax = FlashSoftmax<kTile>;
 
   __device__ Consumer(Shared<Config>& shared, float scale, Softmax::Scores& scores,
@@ -63,10 +64,16 @@ class Consumer {
     for (;;) {
       for (int step = 1; step < steps; ++step) {
         multiply<true, true>(step > 1);
-        await_scores<1>();
-        if (!Config::kEarly || scale_ != 0) add_bias();
-        await_output();
-        softmax_.next(scores_, scale(), weights_, output_);
+        await_scores<2>();
+        if constexpr (Config::kGated && Config::kEarly) in_place([&] { add_bias(); });
+        await_weights<1, 0, kEarlyFragments>();
+        in_place([&] {
+          if constexpr (!Config::kEarly) add_bias();
+          softmax_.template weigh<0, kEarlyFragments>(scores_, scale(), weights_);
+        });
+        await_output<kEarlyFragments>();
+        softmax_.template weigh<kEarlyFragments>(scores_, scale(), weights_);
+        softmax_.settle(scores_, scale(), weights_, output_);
         end_softmax();
       }
       const uint32_t finishing = slot.stage;
@@ -80,15 +87,21 @@ class Consumer {
         return publish_output(finishing);
       }
       multiply<true, true>(accumulate);
-      await_scores<1>();
+      await_scores<2>();
       float2 maxima = {};
-      if (!Config::kEarly || scale_ != 0) maxima = mask_diagonal();
+      in_place([&] { maxima = mask_diagonal(); });
       await_output();
       write_output(finishing);
       softmax_.first(scores_, scale(), maxima, weights_);
       end_softmax();
       publish_output(finishing);
     }
+  }
+
+  /// The branch is always taken. Without it, ptxas moves the next wgmma_wait above this work.
+  template <typename Work>
+  __device__ void in_place(Work work) const {
+    if (scale_ != 0) work();
   }
 
   // Named barrier 1 + g is warpgroup g's turn.
@@ -108,22 +121,22 @@ class Consumer {
   /// Queries stay in registers: read from shared memory at every step, they would take a fifth of
   /// its bandwidth.
   __device__ int begin_job(Ring<2> slot) {
-    const int steps = __shfl_sync(kAllLanes, shared_.wait_for_job(slot).steps, 0);
-    if (steps == 0) return 0;
     shared_.slots[slot.stage].loaded.wait(slot.phase);
+    const int steps = shared_.slots[slot.stage].job.steps;
     if constexpr (Config::kQueryInRegisters) {
 #pragma unroll
       for (int k = 0; k < kDim / 16; ++k) ldmatrix_x4(queries_[k], fragment_address(slot.stage, k));
     } else {
       query_tile_ = descriptor_k_major(shared_.queries[slot.stage].address() + warp_ / 4 * 8192);
     }
-    return steps;
+    return __shfl_sync(kAllLanes, steps, 0);
   }
 
   template <bool kScores, bool kOutput>
   __device__ void multiply(bool accumulate) {
     if constexpr (kScores) shared_.key_ring.full[key_at_.stage].wait(key_at_.phase);
-    if constexpr (kOutput) shared_.value_ring.full[value_at_.stage].wait(value_at_.phase);
+    if constexpr (kOutput && !Config::kLateWait)
+      shared_.value_ring.full[value_at_.stage].wait(value_at_.phase);
     const uint64_t keys = descriptor_k_major(shared_.keys[key_at_.stage].address());
     const uint64_t values =
         descriptor_mn_major(shared_.values[value_at_.stage].address(), kPanelBytes);
@@ -148,15 +161,19 @@ class Consumer {
     }
     if constexpr (Config::kTurn == 1) pass_turn();
     if constexpr (kOutput) {
+      if constexpr (Config::kLateWait) {
+        shared_.value_ring.full[value_at_.stage].wait(value_at_.phase);
+        wgmma_fence();
+      }
 #pragma unroll
       for (int k = 0; k < kTile / 16; ++k) {
-        if (Config::kTurn == 3 && k == 5) pass_turn();
+        if (k == kEarlyFragments) wgmma_commit();
         wgmma_bf16<Major::kK, Major::kMN>(output_, weights_[k], values + k * kPanelWidth * 2,
                                           accumulate || k > 0);
       }
       wgmma_commit();
     }
-    if constexpr (Config::kTurn == 2 || (Config::kTurn == 3 && !kOutput)) pass_turn();
+    if constexpr (Config::kTurn == 2) pass_turn();
   }
 
   template <int kPending>
@@ -166,11 +183,18 @@ class Consumer {
     release(shared_.key_ring, key_at_);
   }
 
-  __device__ void await_output() {
-    wgmma_wait<0>();
-    fence_registers(output_);
+  /// After this, fragments kFrom to kTo of the weights may be overwritten.
+  template <int kPending, int kFrom, int kTo>
+  __device__ void await_weights() {
+    wgmma_wait<kPending>();
 #pragma unroll
-    for (auto& fragment : weights_) fence_registers(fragment);
+    for (int k = kFrom; k < kTo; ++k) fence_registers(weights_[k]);
+  }
+
+  template <int kFreeFragments = 0>
+  __device__ void await_output() {
+    await_weights<0, kFreeFragments, kTile / 16>();
+    fence_registers(output_);
     release(shared_.value_ring, value_at_);
   }
 

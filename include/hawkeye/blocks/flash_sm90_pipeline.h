@@ -64,7 +64,7 @@ struct StageBarriers {
 struct JobSlot {
   Job job;
   Mbarrier posted;    // Scheduler: `job` is written.
-  Mbarrier loaded;    // TMA: the queries have landed.
+  Mbarrier loaded;    // Scheduler and TMA: so are the queries, if the job has any.
   Mbarrier computed;  // Consumer warps: the output is in the tile.
   Mbarrier stored;    // Storer: the slot is free.
 };
@@ -91,6 +91,9 @@ struct Shared {
     nearly_done.init(1);
     fence_mbarrier_init();
   }
+
+  /// All blocks start at once, on a cold cache. Loads that the first product does not need wait.
+  __device__ void wait_for_first_queries() { slots[0].loaded.wait(0); }
 
   __device__ Job wait_for_job(Ring<2> at) {
     slots[at.stage].posted.wait(at.phase);
@@ -126,8 +129,8 @@ __device__ inline void schedule(const Problem& problem, Shared<Config>& shared) 
     if (elect_one()) {
       slot.job = job;
       slot.posted.arrive();
+      slot.loaded.arrive_expect_tx(job.steps > 0 ? sizeof(shared.queries[0]) : 0);
       if (job.steps > 0) {
-        slot.loaded.arrive_expect_tx(sizeof(shared.queries[0]));
         shared.queries[at.stage].load(problem.q, job, job.tile, slot.loaded, Evict::kFirst);
       }
     }
@@ -145,6 +148,7 @@ __device__ inline void load_keys(const Problem& problem, Shared<Config>& shared)
   constexpr uint32_t kBytes = sizeof(shared.keys[0]) + (Config::kGated ? sizeof(GateTile) : 0);
   Ring<Config::kKeyStages> at;
   Ring<Config::kKeyStages + 1> gate_at;
+  bool started = false;
   for (Ring<2> slot;; slot.advance()) {
     const Job job = shared.wait_for_job(slot);
     if (job.steps == 0) return;
@@ -159,6 +163,8 @@ __device__ inline void load_keys(const Problem& problem, Shared<Config>& shared)
         bulk_load(shared_address(&shared.gates[gate_at.stage]), problem.gates + tile,
                   sizeof(GateTile), full);
       }
+      if (Config::kStagger && !started) shared.wait_for_first_queries();
+      started = true;
     }
   }
 }
@@ -167,6 +173,7 @@ __device__ inline void load_keys(const Problem& problem, Shared<Config>& shared)
 template <typename Config>
 __device__ inline void load_values(const Problem& problem, Shared<Config>& shared) {
   Ring<Config::kValueStages> at;
+  if (Config::kStagger) shared.wait_for_first_queries();
   for (Ring<2> slot;; slot.advance()) {
     const Job job = shared.wait_for_job(slot);
     if (job.steps == 0) return;

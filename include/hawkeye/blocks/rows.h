@@ -31,9 +31,8 @@ inline int64_t row_width(const hawkeye_tensor& x) {
   return width % 8 == 0 ? width : 0;
 }
 
-/// One thread's share of a row: up to kCount vectors of kWordCount BF16 pairs. Streamed accesses
-/// ask the caches to evict their lines first.
-template <int kCount, int kWordCount, bool kStreamLoads, bool kStreamStores>
+/// One thread's share of a row: up to kCount vectors of kWordCount BF16 pairs.
+template <int kCount, int kWordCount>
 class RowShare {
  public:
   static constexpr int kVectors = kCount;
@@ -66,17 +65,17 @@ class RowShare {
   /// Past the end of the row, every pair is `padding`.
   __device__ Vector load(const Vector* matrix, int i, uint32_t padding) const {
     if (!has(i)) return Vector::filled(padding);
-    return load_global<kStreamLoads>(matrix + first_ + step(i));
+    return load_global(matrix + first_ + step(i));
   }
 
-  /// From a single row that all rows share, which should stay cached. Needs has(i).
+  /// From a single row that all rows share. Needs has(i).
   __device__ Vector load_broadcast(const Vector* row, int i) const {
-    return load_global<false>(row + column_ + step(i));
+    return load_global(row + column_ + step(i));
   }
 
   /// Needs has(i).
   __device__ void store(Vector* matrix, int i, const Vector& vector) const {
-    store_global<kStreamStores>(matrix + first_ + step(i), vector);
+    store_global(matrix + first_ + step(i), vector);
   }
 
   __device__ bool has(int i) const { return step(i) < remaining_; }
