@@ -191,7 +191,7 @@ class Examination {
                 .rivals = rivals_};
       if (candidate_.effort != Effort::kScreen) {
         stage("baselines", [&] {
-          const Json ready = session_.ask("baselines", {{"shape", shape}});
+          const Json ready = turn_.prepare_baselines(shape);
           add_unique(verdict_.warnings, ready.at("warnings"));
           ready.at("names").get_to(race.baselines);
           return true;
@@ -353,11 +353,11 @@ std::map<std::string, double> time_baselines_alone(Workbench& bench, const OpHan
                                                    const Progress& progress) {
   if (op.request.compile_only) return {};
   bench.require_device();
-  const Workbench::Turn turn(bench, op, progress);
+  Workbench::Turn turn(bench, op, progress);
   progress("baselines");
   Race race{.session = turn.session(), .on_host = bench.on_host()};
   race.session.ask("begin");
-  race.session.ask("baselines", {{"shape", 0}}).at("names").get_to(race.baselines);
+  turn.prepare_baselines(0).at("names").get_to(race.baselines);
   std::vector<std::string> warnings;
   const auto timing = race.baselines.empty() ? ShapeTiming{} : time_race(race, warnings).value();
   race.session.ask("end");

@@ -176,4 +176,13 @@ Workbench::Turn::Turn(Workbench& bench, const OpHandle& op, const Progress& prog
   }
 }
 
+Json Workbench::Turn::prepare_baselines(size_t shape) {
+  if (!bench_.on_host() && session().ask("plan_rehearsal", {{"shape", shape}}).at("due")) {
+    device_lock_.unlock();
+    session().ask("rehearse");
+    device_lock_.lock();
+  }
+  return session().ask("baselines", {{"shape", shape}});
+}
+
 }  // namespace hawkeye

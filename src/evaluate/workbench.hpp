@@ -37,6 +37,10 @@ class Workbench {
     const OpInfo& op() const { return bench_.open_ops_.at(key_); }
     const Peaks& peaks() const { return bench_.peaks_; }
 
+    /// Makes a shape's baselines ready to time, and returns their `names` and `warnings`. Other
+    /// processes may use a GPU while torch.compile works on the host.
+    Json prepare_baselines(size_t shape);
+
    private:
     Workbench& bench_;
     std::string key_;

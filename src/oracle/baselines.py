@@ -73,6 +73,10 @@ class Baselines:
                 "unfair."
             )
 
+    @property
+    def awaits_compile(self) -> bool:
+        return not self._ready and self._problem.request.baseline in ("compile", "both")
+
     def prepare(self, case: Callable[[], Case]) -> None:
         """Compiles and autotunes, which can take a minute; put off until a kernel is correct."""
         if self._ready:
@@ -82,7 +86,7 @@ class Baselines:
             with users_code(file, "running ModelNew"):
                 results = self._warm_up(self.functions[name], sample)
             self._check(name, results, sample)
-        modes = {"compile": "default"} if request.baseline in ("compile", "both") else {}
+        modes = {"compile": "default"} if self.awaits_compile else {}
         if request.max_autotune:
             # The gate already hides launch time, and a CUDA graph would add copies of the inputs.
             modes["compile_max_autotune"] = "max-autotune-no-cudagraphs"

@@ -16,6 +16,7 @@ from .errors import users_code
 from .inspection import describe, dry_run, require_memory
 from .op_file import load_module
 from .problem import Problem
+from .rehearsal import rehearse
 from .request import OpRequest
 from .self_test import self_test
 from .tensors import as_bytes, release_cached_memory
@@ -156,6 +157,15 @@ class Session:
         if self._kind == "plain":
             reply["accuracy"] = [_accuracy(case, i, finding) for i, finding in enumerate(findings)]
         return reply
+
+    def plan_rehearsal(self, shape: int) -> dict[str, Any]:
+        """The part of `rehearse` that needs the device: drawing inputs."""
+        due = self._baselines[shape].awaits_compile
+        return {"due": due} | (self.choose(shape) if due else {})
+
+    def rehearse(self) -> dict[str, Any]:
+        rehearse(self._current.problem, self._current.inputs)
+        return {}
 
     def baselines(self, shape: int) -> dict[str, Any]:
         self._case = None
