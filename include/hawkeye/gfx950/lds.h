@@ -6,9 +6,6 @@
 
 namespace hawkeye {
 
-template <typename T>
-using LdsPointer = __attribute__((address_space(3))) T*;
-
 /// Lane l copies kBytes from `base + offset` to `to + kBytes * l`, past the registers. `to` and
 /// `base` are the same in all lanes. Nothing waits for it but wait_for_copies, not __syncthreads.
 ///
@@ -17,8 +14,8 @@ using LdsPointer = __attribute__((address_space(3))) T*;
 template <int kBytes = 16>
 __device__ inline void global_load_lds(void* to, const void* base, uint32_t offset) {
   static_assert(kBytes == 4 || kBytes == 16);
-  const uint32_t address =
-      __builtin_amdgcn_readfirstlane(static_cast<uint32_t>(uintptr_t(LdsPointer<void>(to))));
+  // The low half of a pointer into LDS is its address there.
+  const uint32_t address = __builtin_amdgcn_readfirstlane(uint32_t(uintptr_t(to)));
   if constexpr (kBytes == 16) {
     asm volatile("s_nop 4\n\tglobal_load_lds_dwordx4 %0, %1" ::"v"(offset), "s"(base),
                  "{m0}"(address)
@@ -75,9 +72,9 @@ __device__ inline Words4 read_operand(const uint8_t* panel, int row, int byte) {
 /// Each lane points at four 16-bit values, and each row of 16 lanes is transposed: value i of lane
 /// l is value l % 4 of what lane 4i + l / 4 of its row points at. All 64 lanes must be active.
 __device__ inline Words2 ds_read_tr16(const void* from) {
-  using Shorts4 = Registers<short, 4>;
-  return __builtin_bit_cast(Words2, __builtin_amdgcn_ds_read_tr16_b64_v4i16(
-                                        LdsPointer<Shorts4>(const_cast<void*>(from))));
+  using InLds = __attribute__((address_space(3))) Registers<short, 4>*;
+  return __builtin_bit_cast(
+      Words2, __builtin_amdgcn_ds_read_tr16_b64_v4i16(InLds(const_cast<void*>(from))));
 }
 
 /// The BF16 operand in 32 rows from `row` and 16 columns from `byte` of a panel with K along its
