@@ -136,7 +136,7 @@ class Examination {
                         stage("verify", [&] { return verify(); }) && time() &&
                         trials_.front().conclude(libraries_of(op_.request));
     if (passed && !counters_for(bench_.machine(), candidate_).empty())
-      stage("profile", [&] { return profile(); });
+      stage("profile", [&] { return profile(entrants.front().build); });
     if (passed) add_unique(verdict_.warnings, bench_.disturbances());
     verdict_.calls = trials_.front().calls();
     verdict_.accuracy = trials_.front().accuracy();
@@ -224,9 +224,13 @@ class Examination {
     return !race.candidate->failure();
   }
 
-  bool profile() {
+  bool profile(const Build& build) {
     verdict_.counters_note = bench_.counters_note();
     if (!verdict_.counters_note.empty()) return false;
+    const auto counters = counters_for(bench_.machine(), candidate_);
+    if (const auto passes = bench_.target().profiler_passes(counters); !passes.empty()) {
+      return profile_from_outside(build, counters, passes);
+    }
     session_.ask("choose", {{"shape", 0}, {"check", 0}});
     Trial& trial = trials_.front();
     const auto profiled = trial.profile();
@@ -236,9 +240,40 @@ class Examination {
       return false;
     }
     verdict_.counters_note = profiled->value("note", "");
-    verdict_.launches = profiled->value("launches", std::vector<Launch>());
-    for (auto& launch : verdict_.launches) launch.kernel = readable_name(launch.kernel);
+    keep_launches(profiled->value("launches", Json::array()));
     return true;
+  }
+
+  /// With a new runner for each pass. The passes before a failed one still count.
+  bool profile_from_outside(const Build& build, const std::vector<std::string>& counters,
+                            const std::vector<std::vector<std::string>>& passes) {
+    Json launches = Json::array();
+    for (const auto& pass : passes) {
+      const auto runner = bench_.start_runner(
+          {.counters = counters, .profiler = pass, .timeout_seconds = op_.request.timeout_seconds});
+      try {
+        Trial trial(session_, *runner, bench_.on_host());
+        plan_ = session_.ask("begin");
+        attach(trial);
+        session_.ask("choose", {{"shape", 0}, {"check", 0}});
+        if (trial.load(build.library)) trial.profile();
+        runner->finish();
+        if (const auto& failure = runner->failure()) throw std::runtime_error(failure->reason);
+        bench_.target().read_profiler_pass(runner->folder(), launches);
+      } catch (const std::runtime_error& error) {
+        verdict_.counters_note = clip(
+            fmt::format("the profiler failed: {}\n{}", error.what(), runner->process().output()),
+            2000);
+        break;
+      }
+    }
+    keep_launches(launches);
+    return verdict_.counters_note.empty();
+  }
+
+  void keep_launches(const Json& launches) {
+    verdict_.launches = launches.get<std::vector<Launch>>();
+    for (auto& launch : verdict_.launches) launch.kernel = readable_name(launch.kernel);
   }
 
   /// On a crash: the failing case again, for its source line. On a winner: each shape once.

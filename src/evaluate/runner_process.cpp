@@ -49,11 +49,14 @@ RunnerProcess::RunnerProcess(Toolchain& toolchain, const RunnerOptions& options,
       .counters_library = options.counters.empty() ? "" : runtime.counters,
       .counters = options.counters,
       .separate_tensors = checked,
+      .runs_exit_handlers = !options.profiler.empty(),
       .confinement = loaded};
   Command command =
       confined_command(starting, scratch_.path(), {executable_path(), "runner", to_text(settings)});
   command.arguments.insert(command.arguments.begin(), options.memory_checker.begin(),
                            options.memory_checker.end());
+  command.arguments.insert(command.arguments.begin(), options.profiler.begin(),
+                           options.profiler.end());
   command.descriptors = {{kChannelDescriptor, sockets.second.get()},
                          {kArenaDescriptor, options.arena}};
   if (!on_gpu) bind_openmp_threads(command);

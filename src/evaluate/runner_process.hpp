@@ -21,6 +21,7 @@ struct RunnerOptions {
   fs::path scratch_parent;
   std::vector<std::string> counters;
   std::vector<std::string> memory_checker;  ///< A command to run under.
+  std::vector<std::string> profiler;  ///< Another, which writes in the runner's folder at its exit.
   double timeout_seconds = 60;
 };
 
@@ -45,9 +46,10 @@ class RunnerProcess {
   std::string forgive() { return std::exchange(failure_, std::nullopt)->reason; }
   const std::optional<Failure>& failure() const { return failure_; }
 
-  /// Lets it exit by itself, so that a memory checker can write its report.
+  /// Lets it exit by itself, so that a memory checker or profiler can write its report.
   void finish();
 
+  const fs::path& folder() const { return scratch_.path(); }
   const Process& process() const { return *process_; }
 
  private:

@@ -31,12 +31,17 @@ Ratio over_fastest_baseline(const ShapeTiming& shape) {
 }
 
 double duration_of(const Launch& launch) {
-  const auto found = launch.counters.find("gpu__time_duration.sum");
+  auto found = launch.counters.find("gpu__time_duration.sum");
+  if (found == launch.counters.end()) found = launch.counters.find("duration_ns");
   return found == launch.counters.end() ? 1 : std::max(found->second, 1.0);
 }
 
-// NVIDIA names a counter's roll-up after a dot; other vendors' plain names are counts.
+// NVIDIA names a counter's roll-up after a dot; other vendors' plain names are counts, but for
+// the shares and averages that AMD derives.
 bool is_total(const std::string& counter) {
+  for (const char* share : {"Util", "Busy", "Percent", "Occupancy", "Latency", "Stalled"}) {
+    if (contains(counter, share)) return false;
+  }
   return counter.ends_with(".sum") || !contains(counter, ".");
 }
 

@@ -104,6 +104,9 @@ Confinement Toolchain::confinement() const {
                                  "extras",
                                  "llvm",
                                  "amdgcn",
+                                 "share/hip",
+                                 "share/libdrm",
+                                 "share/rocprofiler-sdk",
                                  "compute-sanitizer",
                                  "x86_64-conda-linux-gnu",
                                  "aarch64-conda-linux-gnu"};
@@ -187,8 +190,10 @@ const RuntimeLibraries& Toolchain::runtime() {
   if (!runtime_.device.empty()) return runtime_;
   const fs::path sources = assets_folder() / "src/runner/device";
   auto counters = std::async(std::launch::async, [&] {
-    const auto command = target_->counters_library_command(sources, "library.so");
-    std::string log = "it is not installed (for NVIDIA: CUPTI, from CUDA 12.6 or later)";
+    const auto command =
+        target_->counters_library_command(machine_.architecture, sources, "library.so");
+    std::string log =
+        "it is not installed (for NVIDIA: CUPTI, from CUDA 12.6 or later; for AMD: rocprofv3)";
     if (!command.empty()) runtime_.counters = build_runtime_library(command, log);
     if (runtime_.counters.empty())
       runtime_.counters_note = "the vendor's profiler cannot be used: " + log;

@@ -161,14 +161,14 @@ class Runner {
 }  // namespace
 
 HAWKEYE_DEFINE_JSON(RunnerSettings, device_library, device, counters_library, counters,
-                    separate_tensors, confinement)
+                    separate_tensors, runs_exit_handlers, confinement)
 
 void serve_runner(const RunnerSettings& settings) {
   // What a kernel printed must survive its crash.
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   Channel channel{Descriptor(kChannelDescriptor)};
   // Never destroyed: after a fault the device cannot free anything, and nothing needs it to.
-  static std::optional<Runner> runner;
+  static auto& runner = *new std::optional<Runner>;
   try {
     runner.emplace(settings);
     channel.send({{"counters_note", runner->counters_note()}});
@@ -181,6 +181,7 @@ void serve_runner(const RunnerSettings& settings) {
     std::fflush(stdout);
     channel.send({{"error", error.what()}});
   }
+  if (settings.runs_exit_handlers) std::exit(0);
   ::_exit(0);
 }
 

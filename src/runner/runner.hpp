@@ -18,7 +18,8 @@ struct RunnerSettings {
   std::string counters_library;  ///< Empty: read no counters.
   std::vector<std::string> counters;
   bool separate_tensors = false;  ///< One allocation each, so that a memory checker sees the edges.
-  Confinement confinement;        ///< Tightened to this before the kernel is loaded.
+  bool runs_exit_handlers = false;  ///< A profiler around the runner reports from one.
+  Confinement confinement;          ///< Tightened to this before the kernel is loaded.
 };
 HAWKEYE_DECLARE_JSON(RunnerSettings);
 

@@ -64,7 +64,8 @@ class CpuTarget : public Target {
     return shared_library(folder / "cpu.cpp", output) + Words{"-march=native"};
   }
 
-  Words counters_library_command(const fs::path& folder, const std::string& output) const override {
+  Words counters_library_command(const Architecture& /*architecture*/, const fs::path& folder,
+                                 const std::string& output) const override {
     return shared_library(folder / "perf_counters.cpp", output);
   }
 

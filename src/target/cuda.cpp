@@ -41,7 +41,8 @@ class CudaTarget : public Target {
     return shared_library(folder / "gpu.cu", output) + architecture.flags;
   }
 
-  Words counters_library_command(const fs::path& folder, const std::string& output) const override {
+  Words counters_library_command(const Architecture& /*architecture*/, const fs::path& folder,
+                                 const std::string& output) const override {
     const auto headers = folder_with(
         "cupti_range_profiler.h", {"include", "extras/CUPTI/include",
                                    "targets/x86_64-linux/include", "targets/sbsa-linux/include"});

@@ -27,6 +27,7 @@ Device host_cpu();
 
 /// The GPUs that their drivers report, which are loaded at run time.
 std::vector<Device> nvidia_gpus();
+std::vector<Device> amd_gpus();
 
 /// What disturbs timing right now: other processes, a throttled clock. `own_processes` is how many
 /// of the device's users are ours.

@@ -15,11 +15,16 @@ HAWKEYE_DEFINE_JSON(MachineCode, kind, instructions, hash, functions, listing)
 
 std::unique_ptr<Target> make_target(const std::string& name) {
   if (name == "cuda") return make_cuda_target();
+  if (name == "hip") return make_hip_target();
   if (name == "cpu") return make_cpu_target();
   throw machine_lacks("this build of hawkeye has no '{}' target", name);
 }
 
-std::vector<Device> find_gpus() { return nvidia_gpus(); }
+std::vector<Device> find_gpus() {
+  std::vector<Device> gpus = nvidia_gpus();
+  for (Device& gpu : amd_gpus()) gpus.push_back(std::move(gpu));
+  return gpus;
+}
 
 std::string readable_name(const std::string& symbol) {
   const std::unique_ptr<char, decltype(&std::free)> demangled(

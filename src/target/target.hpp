@@ -35,10 +35,22 @@ class Target {
                                                           const std::string& output) const = 0;
 
   /// The same for counters.h. Empty where the vendor's profiler is not installed.
-  virtual std::vector<std::string> counters_library_command(const fs::path& /*folder*/,
+  virtual std::vector<std::string> counters_library_command(const Architecture& /*architecture*/,
+                                                            const fs::path& /*folder*/,
                                                             const std::string& /*output*/) const {
     return {};
   }
+
+  /// For a profiler that wraps a whole process: a command to put before the runner's for each pass.
+  /// Empty where the counters library reads them by itself.
+  virtual std::vector<std::vector<std::string>> profiler_passes(
+      const std::vector<std::string>& /*counters*/) const {
+    return {};
+  }
+
+  /// Adds what one pass left in the runner's folder to `launches`, a list of {kernel, counters}.
+  /// Throws std::runtime_error if that cannot be read.
+  virtual void read_profiler_pass(const fs::path& /*folder*/, Json& /*launches*/) const {}
 
   /// Reads a built kernel, with the listing. `log` is what the compiler printed.
   virtual MachineCode disassemble(const fs::path& library, const std::string& log) const = 0;

@@ -10,6 +10,7 @@ namespace hawkeye {
 
 std::unique_ptr<Target> make_cpu_target();
 std::unique_ptr<Target> make_cuda_target();
+std::unique_ptr<Target> make_hip_target();
 
 /// One line of a disassembly. Without a mnemonic it is a label; without a text it is dropped.
 struct Instruction {
