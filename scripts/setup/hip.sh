@@ -35,6 +35,7 @@ install_hip_toolchain() {
   # The runtime is only linked against, so its dependencies can stay out. Device libraries have
   # gfx950 from 6.4.
   install_from_conda_forge "$prefix" --no-deps hip-runtime-amd=6.3.3 rocm-device-libs=6.4 &&
+    ln -s lib/amdgcn "$prefix/amdgcn" &&
     install_hip_headers "$prefix"
 }
 
