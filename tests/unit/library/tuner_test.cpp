@@ -54,7 +54,7 @@ TEST(Tuner, FindsTheOptimumOfIndependentKnobsWithoutTryingEverything) {
         tune_on([&](int a, int b, int c) { return factors[0][a] * factors[1][b] * factors[2][c]; },
                 {.threads = 3});
     EXPECT_EQ(result.variants.front().time_us, 1);
-    EXPECT_LE(result.variants.size(), 8);
+    EXPECT_LE(result.variants.size(), 7 + 4);  // Of 27: the single changes, and one more round.
   }
 }
 
