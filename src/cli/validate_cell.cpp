@@ -64,8 +64,12 @@ ExitCode run_validate_cell(ValidateCellFlags& flags) {
   const Taxonomy taxonomy(flags.machine.taxonomy);
   flags.options.worker = flags.machine.worker_options();
   const std::vector<Cell> cells = chosen_cells(taxonomy, flags);
-  // A file that cannot take the results is refused before the work, not after it.
-  if (!flags.record.empty()) save_records(flags.record, {});
+  if (!flags.record.empty()) {
+    save_records(flags.record, {});  // Refuses a file that cannot take them, before the work.
+    flags.options.on_record = [&](const CellRecord& record) {
+      save_records(flags.record, {record});
+    };
+  }
   const auto records =
       validate_cells(taxonomy, cells, flags.options, show_progress("validate-cell"));
   if (flags.json) {
@@ -73,7 +77,6 @@ ExitCode run_validate_cell(ValidateCellFlags& flags) {
   } else {
     print_text(validation_text(records));
   }
-  if (!flags.record.empty()) save_records(flags.record, records);
   return std::ranges::count(records, CellState::kFailed, &CellRecord::state) > 0
              ? ExitCode::kAnswerIsNo
              : ExitCode::kSuccess;

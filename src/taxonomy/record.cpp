@@ -64,6 +64,7 @@ void save_records(const fs::path& file, const std::vector<CellRecord>& records) 
       *old = record;
     }
   }
+  std::ranges::sort(all, {}, key);
   write_file(file, to_text({{"version", kRecordVersion}, {"cells", all}}, 2) + '\n');
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 
 #include "support/environment.hpp"
 #include "support/error.hpp"
@@ -201,24 +202,25 @@ std::vector<CellRecord> validate_cells(const Taxonomy& taxonomy, const std::vect
         job.builder->compile({.source = naive ? job.pair->naive : job.pair->expert});
   });
 
-  std::vector<PairJob*> runnable;
-  int at_once = kGpuRunsAtOnce;
-  for (auto& job : jobs) {
-    validation.check_build(job);
-    if (!job.runner || job.result.state == CellState::kFailed) continue;
-    runnable.push_back(&job);
-    // A CPU kernel would be timed against the others' set-up.
-    if (job.runner->machine().architecture.target == "cpu") at_once = 1;
-  }
-  parallel_for(runnable.size(), at_once, [&](size_t index) {
-    PairJob& job = *runnable[index];
-    progress(fmt::format("running {}/{}", job.cell->arch, job.cell->strategy));
-    validation.run(job);
-  });
+  for (auto& job : jobs) validation.check_build(job);
 
-  std::vector<CellRecord> records;
-  records.reserve(cells.size());
-  for (const auto& cell : cells) records.push_back(summarize(cell, jobs));
+  // A CPU kernel would be timed against the other cells' set-up.
+  const bool on_cpu = std::ranges::any_of(jobs, [](const PairJob& job) {
+    return job.runner && job.runner->machine().architecture.target == "cpu";
+  });
+  std::vector<CellRecord> records(cells.size());
+  std::mutex reporting;
+  parallel_for(cells.size(), on_cpu ? 1 : kGpuRunsAtOnce, [&](size_t index) {
+    const Cell& cell = cells[index];
+    for (auto& job : jobs) {
+      if (job.cell != &cell || !job.runner || job.result.state == CellState::kFailed) continue;
+      progress(fmt::format("running {}/{}", cell.arch, cell.strategy));
+      validation.run(job);
+    }
+    records[index] = summarize(cell, jobs);
+    const std::scoped_lock lock(reporting);
+    options.on_record(records[index]);
+  });
   return records;
 }
 

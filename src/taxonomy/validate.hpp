@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@ struct ValidationOptions {
   WorkerOptions worker;  ///< Its `arch` is set for each cell.
   bool compile_only = false;
   double timeout_seconds = OpRequest{}.timeout_seconds;
+  /// Called as each cell ends, one at a time, so that an interrupted column keeps its results.
+  std::function<void(const CellRecord&)> on_record = [](const CellRecord&) {};
 };
 
 /// Loads the cell in `folder` for its architecture: `arch` if given, else the one that the parent
