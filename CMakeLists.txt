@@ -47,6 +47,8 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(hawkeye ${cli_sources})
 target_link_libraries(hawkeye PRIVATE hawkeye_core CLI11::CLI11)
 
+include(cmake/package.cmake)
+
 if(HAWKEYE_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

@@ -24,7 +24,7 @@ ExitCode run_export(ExportFlags& flags) {
                 {"manifest", manifest}});
   } else {
     print_text(
-        fmt::format("Exported {} to {}: {}.\nInstall that folder with pip, then `from {} import "
+        fmt::format("Exported {} to {} ({})\nInstall that folder with pip, then `from {} import "
                     "ModelNew`; or load its model_new.py by path.\n",
                     run.started.name, flags.options.folder.string(),
                     one_line(manifest.at("verdict")), manifest.at("package").get<std::string>()));

@@ -27,6 +27,8 @@ ExitCode dispatch(int argc, char** argv) {
            add_eval,
            add_inspect,
            add_export,
+           add_report,
+           add_suite,
            add_taxonomy,
            add_validate_cell,
            add_mcp,
@@ -34,6 +36,7 @@ ExitCode dispatch(int argc, char** argv) {
            add_dataset,
            add_judge,
            add_doctor,
+           add_completion,
        }) {
     subcommands.push_back(add(app));
   }

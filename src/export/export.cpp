@@ -40,7 +40,7 @@ const RecordedCandidate& choose_candidate(const RunRecord& run, const ExportOpti
     throw Error(ExitCode::kAnswerIsNo,
                 fmt::format("candidate {} is not verified ({}). Verify it on the chip with "
                             "`hawkeye optimize --replay`, or export it as it is with --unverified.",
-                            chosen->id, one_line(chosen->latest())));
+                            chosen->id, to_string(chosen->latest().status)));
   }
   return *chosen;
 }
