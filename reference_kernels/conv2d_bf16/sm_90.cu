@@ -12,7 +12,8 @@
 // A small kernel combines the filter rows. In the main one, persistent and in clusters of two, one
 // thread loads (W by multicast, pixels by im2col), three warps combine pixel rows in shared memory,
 // and two warpgroups multiply. A finished row waits in registers and is stored during the next
-// product. signature: bfloat16[B,H,W,C], bfloat16[N,3,3,C], bfloat16[N] -> bfloat16[B,H,W,N]
+// product.
+// signature: bfloat16[B,H,W,C], bfloat16[N,3,3,C], bfloat16[N] -> bfloat16[B,H,W,N]
 #include <hawkeye/blocks/multicast_stages.h>
 #include <hawkeye/blocks/shapes.h>
 #include <hawkeye/cuda/bf16.h>

@@ -1,5 +1,6 @@
 // FP8 matrix product: the mainloop of blocks/gemm_sm90.h on e4m3 wgmma, with the row scales in the
 // epilogue. The FP8 unit truncates its running sum, so the sum leaves it every kSegmentSteps steps.
+// Like cuBLAS with fast accumulation, it is off by several percent when all products share a sign.
 // signature: float8_e4m3fn[M,K], float32[M], float8_e4m3fn[N,K], float32[N] -> bfloat16[M,N]
 #include <hawkeye/blocks/gemm_sm90.h>
 

@@ -5,8 +5,8 @@
 // spoil that: a row whose scales span more octaves, and the FP8 unit's short accumulator, which
 // drops the low bits of each product once the sum is far larger than the products (as when all are
 // positive). The epilogue checks every output for both. If one fails, the last two launches, which
-// otherwise return at once, decode the operands to BF16 and compute the product again. signature:
-// uint8[M,P], uint8[M,S], uint8[N,P], uint8[N,S] -> bfloat16[M,N]
+// otherwise return at once, decode the operands to BF16 and compute the product again.
+// signature: uint8[M,P], uint8[M,S], uint8[N,P], uint8[N,S] -> bfloat16[M,N]
 #include <hawkeye/blocks/fp4.h>
 #include <hawkeye/blocks/gemm_sm90.h>
 
