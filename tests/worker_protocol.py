@@ -22,7 +22,13 @@ class Worker:
         self._ids = itertools.count(1)
         self._replies = {}
         architecture = json.loads((ROOT / f"taxonomy/{arch}.json").read_text())
-        start = {"protocol": 1, "architectures": [architecture], "arch": arch, "python": "", "device": 0}
+        start = {
+            "protocol": 1,
+            "architectures": [architecture],
+            "arch": arch,
+            "python": "",
+            "device": 0,
+        }
         self.result(self.send("start", **start))
 
     def __enter__(self):
@@ -33,7 +39,9 @@ class Worker:
 
     def send(self, action, **fields):
         ticket = next(self._ids)
-        print(json.dumps({"id": ticket, "do": action, **fields}), file=self._process.stdin, flush=True)
+        print(
+            json.dumps({"id": ticket, "do": action, **fields}), file=self._process.stdin, flush=True
+        )
         return ticket
 
     def result(self, ticket):

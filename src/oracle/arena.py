@@ -4,6 +4,7 @@ import itertools
 import mmap
 import os
 import weakref
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -15,10 +16,33 @@ from .tensors import KERNEL_DTYPES, as_bytes, dtype_name, release_cached_memory,
 ARENA_DESCRIPTOR = 4
 GUARD_BYTES = 16384
 ALIGNMENT = 1024
-# Reads as NaN in every floating-point type, so a kernel that reads past an edge shows it.
-GUARD = 0xFF
-# Two, since an op may rightly produce NaN or -1.
-POISONS = (0xFF, 0x7B)
+# Round inputs it reads as NaN in every floating-point type, so a read past an edge shows. Round
+# outputs it differs, or a loop that runs too far would copy one band onto the other unseen.
+INPUT_GUARD = 0xFF
+OUTPUT_GUARD = 0xA5
+# Two, since an op may rightly produce any one value, NaN and -1 included.
+POISONS = (0x7B, 0xFF)
+# The driver packs smaller allocations together, and an IPC handle would expose the neighbours.
+GPU_PAGE_BYTES = 2 << 20
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Guard:
+    slot: Slot
+    start: int
+    is_after: bool
+
+    @property
+    def band(self) -> slice:
+        return slice(self.start, self.start + GUARD_BYTES)
+
+    @property
+    def byte(self) -> int:
+        return OUTPUT_GUARD if _is_written(self.slot) else INPUT_GUARD
 
 
 class Layout:
@@ -27,18 +51,17 @@ class Layout:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.slots = problem.inputs + problem.outputs
-        self.offsets = []
+        self.offsets: list[int] = []
+        self.guards: list[Guard] = []
         end = 0
         for slot in self.slots:
-            self.offsets.append(-(-(end + GUARD_BYTES) // ALIGNMENT) * ALIGNMENT)
-            end = self.offsets[-1] + slot.bytes
-        self.bytes = -(-(end + GUARD_BYTES) // ALIGNMENT) * ALIGNMENT
+            offset = _round_up(end + GUARD_BYTES, ALIGNMENT)
+            self.offsets.append(offset)
+            self.guards.append(Guard(slot, offset - GUARD_BYTES, is_after=False))
+            self.guards.append(Guard(slot, offset + slot.bytes, is_after=True))
+            end = offset + slot.bytes + GUARD_BYTES
+        self.bytes = _round_up(end, ALIGNMENT)
         self.input_bytes = [*self.offsets, self.bytes][len(problem.inputs)]
-
-    def guards(self) -> list[slice]:
-        """The band before each tensor, and one after the last."""
-        ends = [offset + slot.bytes for offset, slot in zip(self.offsets, self.slots, strict=True)]
-        return list(map(slice, [0, *ends], [*self.offsets, self.bytes]))
 
     def to_json(self) -> dict[str, Any]:
         slots = [
@@ -74,6 +97,7 @@ class Arena:
         self._layout: Layout | None = None
         self._views: list[torch.Tensor] = []
         self._staged: dict[int, weakref.ref[torch.Tensor]] = {}
+        self._intact_guards = self._memory
         self._weights_version = 0
         self._poisons = itertools.cycle(POISONS)
         self.poison = POISONS[0]
@@ -95,7 +119,7 @@ class Arena:
         self._description = {"bytes": size}
         if self._device.is_gpu:
             release_cached_memory(self._device.torch, above=1 << 28)
-            self._memory = self._device.allocate(size)
+            self._memory = self._device.allocate(_round_up(size, GPU_PAGE_BYTES))[:size]
             if not self._mirrored and (handle := self._device.share(self._memory)):
                 self._description["handle"] = handle
                 return
@@ -122,8 +146,9 @@ class Arena:
                 self._memory[offset : offset + slot.bytes]
                 for offset, slot in zip(layout.offsets, layout.slots, strict=True)
             ]
-            for guard in layout.guards():
-                self._memory[guard] = GUARD
+            for guard in layout.guards:
+                self._memory[guard.band] = guard.byte
+            self._intact_guards = self._guards(layout)
         count = len(inputs.tensors)
         for i, tensor in enumerate(inputs.tensors):
             is_new = i not in self._staged or self._staged[i]() is not tensor
@@ -161,17 +186,20 @@ class Arena:
         ]
         return self._device.fingerprint(written, seed)
 
+    def _guards(self, layout: Layout) -> torch.Tensor:
+        return torch.stack([self._memory[guard.band] for guard in layout.guards])
+
     def damage(self, layout: Layout, inputs: Inputs) -> str | None:
         """What the kernel wrote that it must not have."""
-        bands = [self._memory[guard] for guard in layout.guards()]
-        if bool((torch.cat(bands) != GUARD).any()):
-            for i, band in enumerate(bands):
-                if touched := (band != GUARD).nonzero().flatten().tolist():
-                    if i == len(layout.slots) or (
-                        i > 0 and touched[0] < len(band) - 1 - touched[-1]
-                    ):
-                        return f"wrote out of bounds, up to {touched[-1] + 1} bytes past the end of {layout.slots[i - 1].name}"
-                    return f"wrote out of bounds, up to {len(band) - touched[0]} bytes before the start of {layout.slots[i].name}"
+        if not same_bytes(self._guards(layout), self._intact_guards):
+            touched = self._guards(layout) != self._intact_guards
+            first = int(touched.any(1).nonzero()[0])
+            guard, offsets = layout.guards[first], touched[first].nonzero()
+            if guard.is_after:
+                where = f"{int(offsets[-1]) + 1} bytes past the end"
+            else:
+                where = f"{GUARD_BYTES - int(offsets[0])} bytes before the start"
+            return f"wrote out of bounds, up to {where} of {guard.slot.name}"
         for slot, view, tensor in zip(layout.slots, self._views, inputs.tensors, strict=False):
             if not slot.updated and not same_bytes(view, tensor):
                 return f"modified its input {slot.name}, which is read-only"

@@ -35,7 +35,7 @@ def _copy_weights(source: nn.Module, target: nn.Module, file: Path) -> None:
 
 
 class Baselines:
-    """The baselines of one shape. Files are loaded at once, so that a broken one stops the run early."""
+    """The baselines of one shape. A ModelNew is built at once, so a broken one shows early."""
 
     def __init__(self, problem: Problem, modules: dict[str, ModuleType]) -> None:
         self._problem = problem

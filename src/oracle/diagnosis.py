@@ -68,7 +68,7 @@ def _position_pattern(wrong: torch.Tensor) -> str:
     if not found:
         return "They are spread over the whole tensor."
     one_tile = len(found) > 1 and box > 1 and 2 * int(wrong.count_nonzero()) > box
-    return f"They {'form one tile' if one_tile else 'lie in'}{':' if one_tile else ''} {'; '.join(found)}."
+    return f"They {'form one tile:' if one_tile else 'lie in'} {'; '.join(found)}."
 
 
 def _value_pattern(
@@ -133,7 +133,10 @@ def diagnose(case: Case, position: int, got: torch.Tensor, finding: Finding, poi
         )
 
     count = int(wrong.count_nonzero())
-    example = f"The worst is {slot.name}{_unravel(worst, slot.shape)}: got {_value(got, worst)}, expected {_value(want, worst)}."
+    example = (
+        f"The worst is {slot.name}{_unravel(worst, slot.shape)}: "
+        f"got {_value(got, worst)}, expected {_value(want, worst)}."
+    )
     if count == 0:
         return (
             f"{slot.name} is a little off everywhere, though no single element is out of bounds. "

@@ -76,7 +76,7 @@ def self_test(checks: Checks) -> list[str]:
         own_error = own_errors.get(position, 0.0)
         ill = own_error * OWN_ERROR_MULTIPLE > ILL_CONDITIONED and slot.dtype.itemsize > 1
         if ill:
-            cause = f"{slot.name} is ill conditioned: PyTorch's own result is {own_error:.2g} of its size away from float64's"
+            cause = f"{slot.name} is ill conditioned: PyTorch itself errs by {own_error:.0%}"
         else:
             cause = (
                 f"{slot.name} is constant: within the tolerance it does not depend on the inputs"

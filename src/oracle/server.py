@@ -11,7 +11,7 @@ import torch
 from .arena import ARENA_DESCRIPTOR, Arena
 from .checks import Checks
 from .device import Device
-from .errors import BadInput, MachineLacks, OracleError, is_out_of_memory, summarize
+from .errors import BadInput, MachineLacks, OracleError, is_out_of_memory
 from .inspection import describe, survey
 from .problem import CPU, Problem
 from .request import OpRequest
@@ -101,9 +101,9 @@ def _answer(server: Server, request: dict[str, Any]) -> dict[str, Any]:
         return {"error": str(error), "exit_code": error.exit_code}
     except Exception as error:
         if is_out_of_memory(error):
-            message = "out of memory while verifying. Shrink the op with --set NAME=VALUE, or free the device."
+            message = "out of memory. Shrink the op with --set NAME=VALUE, or free the device."
         else:
-            message = f"the oracle failed with {summarize(error)}. Please report it:\n{traceback.format_exc(-4)}"
+            message = f"the oracle failed. Please report this:\n{traceback.format_exc(-4)}"
         return {"error": message, "exit_code": MachineLacks.exit_code}
 
 

@@ -143,8 +143,9 @@ class Session:
         findings = [judge(case, i, got) for i, got in enumerate(results)]
         if self._arena.fingerprint(layout, seed) != fingerprint:
             return {
-                "fault": "the outputs were still being written after the clock had stopped. All work must be on "
-                "call->stream, or joined to it, and no thread may go on after hawkeye_run returns."
+                "fault": "the outputs were still being written after the clock had stopped. "
+                "All work must be on call->stream, or joined to it, "
+                "and no thread may go on after hawkeye_run returns."
             }
         reply: dict[str, Any] = {}
         failed = [i for i, finding in enumerate(findings) if not finding.passed]

@@ -1,6 +1,7 @@
 """Watches the ATen operators that a piece of the user's code runs."""
 
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -83,7 +84,9 @@ class ForwardTrace(OperatorMode):
         self.peak_elements = max(self.peak_elements, sum(t.numel() for t in touched))
         if count := flop_registry.get(func.overloadpacket):
             tally = self.batched_flops if name == "bmm" else self.flops
-            tally[touched[0].dtype] += count(*args, **kwargs, out_val=result)
+            # The formulas lag behind the operators' overloads, and only the roofline needs them.
+            with suppress(TypeError, AssertionError, ValueError):
+                tally[touched[0].dtype] += count(*args, **kwargs, out_val=result)
         return result
 
     def needed_flops(self) -> Counter[torch.dtype]:

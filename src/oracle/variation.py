@@ -19,7 +19,7 @@ Change = Callable[[torch.Tensor], torch.Tensor]
 
 @dataclass(frozen=True)
 class Variation:
-    """One check: its forms from the sharpest to the mildest. The first that the op bears is used."""
+    """One check: its forms from sharpest to mildest. The first that the op bears is used."""
 
     forms: list[tuple[str, Callable[[Inputs], Inputs]]]
 
@@ -66,7 +66,7 @@ class Domain:
         problem = self._problem
         names = [slot.name for slot in problem.inputs]
         declared = getattr(problem.module, "INPUT_DOMAIN", {})
-        usage = f'INPUT_DOMAIN maps an input\'s name to (LOW, HIGH) or "{AS_DRAWN}". The inputs are {", ".join(names[:20])}.'
+        usage = f"INPUT_DOMAIN maps any of {', '.join(names[:20])} to (LOW, HIGH) or {AS_DRAWN!r}."
         if not isinstance(declared, dict):
             raise BadInput(f"{problem.file}: {usage}")
         for name, rule in declared.items():

@@ -17,7 +17,11 @@ def verdicts_on(arch, tmp_path_factory):
     """All are submitted at once, so that they compile side by side."""
     with Worker(tmp_path_factory.mktemp("verdicts"), arch) as worker:
         tickets = {
-            name: worker.submit(CASES[name].op_file, CASES[name].source, timeout_seconds=1 if name == "hangs" else 60)
+            name: worker.submit(
+                CASES[name].op_file,
+                CASES[name].source,
+                timeout_seconds=1 if name == "hangs" else 60,
+            )
             for name in runs_on(arch)
         }
         yield lambda name: worker.result(tickets[name])
