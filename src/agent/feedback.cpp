@@ -29,9 +29,14 @@ std::string standing(const RunRecord& run, const RecordedCandidate& candidate) {
   std::string text =
       fmt::format("The best is candidate {}, at {}.", best->id, format_microseconds(best_us));
   if (!verdict.time_us) return text;
-  text += faster_beyond_noise(best->latest(), verdict)
-              ? fmt::format(" This one takes {:.2f}x as long.", *verdict.time_us / best_us)
-              : " This one is the same, within the noise.";
+  if (candidate.over_best && !candidate.improved) {
+    text += fmt::format(" In a race this one was not faster beyond the noise ({:.2f}x to {:.2f}x).",
+                        candidate.over_best->interval.low, candidate.over_best->interval.high);
+  } else if (faster_beyond_noise(best->latest(), verdict)) {
+    text += fmt::format(" This one takes {:.2f}x as long.", *verdict.time_us / best_us);
+  } else {
+    text += " This one is not faster beyond the noise.";
+  }
   if (run.settings().shows_grid() && !candidate.adds.empty()) {
     text += fmt::format(" It is kept as a stepping stone, because it adds {}: build on it.",
                         join(candidate.adds, " and "));
@@ -122,7 +127,7 @@ std::string candidate_feedback(const RunRecord& run, const RecordedCandidate& ca
       fmt::format("{} (candidate {}). {}",
                   verdict.correct() ? one_line(verdict) : to_string(verdict.status), candidate.id,
                   standing(run, candidate)),
-      clip(verdict.reason, kReasonBytes),
+      verdict.correct() ? "" : clip(verdict.reason, kReasonBytes),
       reason_has_log
           ? ""
           : titled("The compiler said", clip(verdict.compiler_output, sound ? 1500 : kReasonBytes)),

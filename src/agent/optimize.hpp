@@ -9,7 +9,7 @@
 
 namespace hawkeye {
 
-/// One per device. Several runs may share them, at once too. The first is each run's judge.
+/// One per device. Several runs may share them, at once too. The first measures each winner.
 using Workers = std::vector<std::shared_ptr<Worker>>;
 
 /// Makes the folder of a new run on these workers' architecture; an empty `folder` is the default

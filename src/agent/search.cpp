@@ -1,10 +1,10 @@
 #include "agent/search.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "agent/budget.hpp"
 #include "agent/passages.hpp"
+#include "agent/ranking.hpp"
 #include "library/knobs.hpp"
 #include "library/pool.hpp"
 #include "library/signature.hpp"
@@ -16,31 +16,6 @@
 namespace hawkeye {
 namespace {
 
-std::set<std::string> used_strategies(const Verdict& verdict) {
-  std::set<std::string> used;
-  for (const auto& row : verdict.scorecard) {
-    if (row.state == "used") used.insert(row.strategy);
-  }
-  return used;
-}
-
-bool takes_lead(const RunRecord& run, const Verdict& verdict) {
-  return run.best() ? faster_beyond_noise(verdict, run.best()->latest()) : verdict.correct();
-}
-
-/// What makes a slower kernel a stepping stone: it uses strategies that the best does not, and no
-/// earlier stone does so at its speed.
-std::vector<std::string> added_strategies(const RunRecord& run, const Verdict& verdict) {
-  if (!verdict.correct()) return {};
-  std::vector<std::string> adds;
-  std::ranges::set_difference(used_strategies(verdict), used_strategies(run.best()->latest()),
-                              std::back_inserter(adds));
-  const bool outdone = std::ranges::any_of(run.candidates, [&](const auto& stone) {
-    return std::ranges::includes(stone.adds, adds) && !faster_beyond_noise(verdict, stone.latest());
-  });
-  return outdone ? std::vector<std::string>() : adds;
-}
-
 std::string progress_line(const RunRecord& run, const RecordedCandidate& candidate) {
   const Verdict& verdict = candidate.verdict;
   // The library tries whatever has the right signature, so this is no fault of the kernel's.
@@ -48,6 +23,8 @@ std::string progress_line(const RunRecord& run, const RecordedCandidate& candida
   std::string line = fmt::format("{:>4}  {}{}: {}", candidate.id, run.provenance(candidate),
                                  candidate.knobs.empty() ? "" : " (" + candidate.knobs + ")",
                                  other_op ? "wrong for this op" : headline(one_line(verdict)));
+  if (const auto& race = candidate.over_best)
+    line += fmt::format(", {:.2f}x the best in a race", race->value);
   if (candidate.improved) line += "  <- best";
   if (!candidate.adds.empty()) line += "  <- adds " + join(candidate.adds, ", ");
   return line;
@@ -133,6 +110,8 @@ void Search::replay(const RunRecord& earlier) {
       Attempt attempt = earlier.candidates[first + i];
       const std::string source = earlier.source(attempt);
       attempt.evaluation_seconds = 0;
+      attempt.over_best.reset();
+      attempt.adds.clear();
       attempt.parent = new_ids.at(attempt.parent);
       attempt.verdict = std::move(verdicts[i]);
       const int known = find(source);
@@ -165,35 +144,56 @@ Verdict Search::judge(Evaluator& evaluator, const Candidate& candidate,
 
 int Search::submit(Attempt attempt, const std::string& source) {
   if (const int known = find(source)) return known;
-  const std::string what = attempt.name.empty() ? "evaluating" : attempt.name;
-  Evaluator& own = evaluator_of(attempt.agent);
   const Stopwatch waited;
-  attempt.verdict = judge(own, {.source = source}, what);
+  attempt.verdict = judge(evaluator_of(attempt.agent), {.source = source},
+                          attempt.name.empty() ? "evaluating" : attempt.name);
   attempt.evaluation_seconds = waited.seconds();
-  if (&own != evaluators_.front().get() && attempt.verdict.correct()) {
-    // Times from two devices do not compare, so whatever comes near the lead goes to the judge.
-    constexpr double kNear = 0.9;
-    const auto lead = [&] {
-      const auto run = run_.view();
-      return run->best() ? run->best()->latest().speedup : std::nullopt;
-    }();
-    if (!lead || attempt.verdict.speedup.value_or(*lead) >= *lead * kNear) {
-      attempt.verdict = judge(*evaluators_.front(), {.source = source}, what);
-    } else {
-      return record(std::move(attempt), source, Contends::kNo);
-    }
-  }
   return record(std::move(attempt), source);
 }
 
-int Search::record(Attempt attempt, const std::string& source, Contends contends) {
+int Search::record(Attempt attempt, const std::string& source) {
+  const Stopwatch waited;
+  const std::scoped_lock one_challenger(contest_mutex_);
+  attempt.improved = attempt.verdict.correct() && takes_lead(attempt, source);
+  attempt.evaluation_seconds += waited.seconds();
   const auto run = run_.view();
-  attempt.improved = contends == Contends::kYes && takes_lead(*run, attempt.verdict);
-  attempt.adds =
-      attempt.improved ? std::vector<std::string>() : added_strategies(*run, attempt.verdict);
+  if (!attempt.improved) attempt.adds = added_strategies(*run, attempt.verdict);
   const int id = run_.add_candidate(std::move(attempt), source);
   say(progress_line(*run, run->candidate(id)));
   return id;
+}
+
+std::optional<RecordedCandidate> Search::best() const {
+  const auto run = run_.view();
+  return run->best() ? std::optional(*run->best()) : std::nullopt;
+}
+
+bool Search::takes_lead(Attempt& attempt, const std::string& source) {
+  auto holder = best();
+  if (!holder) return true;
+  const Standing standing =
+      compare_apart(attempt.verdict, holder->latest(),
+                    evaluators_.size() == 1 ? Devices::kOne : Devices::kSeveral);
+  if (standing != Standing::kUnclear) return standing == Standing::kAhead;
+
+  const std::string rival = fmt::format("candidate {}", holder->id);
+  const Candidate entry{
+      .source = source, .profile = false, .rivals = {{rival, run_.view()->source(*holder)}}};
+  try {
+    const Verdict race = judge(evaluator_of(attempt.agent), entry, "racing against " + rival);
+    if (!race.correct()) {
+      attempt.verdict = race;
+      return false;
+    }
+    attempt.over_best = race.speedups.at(rival);
+    return wins_race(*attempt.over_best);
+  } catch (const Error& error) {
+    if (error.code() != ExitCode::kBadInput) throw;
+  }
+  // The holder failed as a rival, so it has to prove itself again.
+  remeasure_best(Effort::kVerdict);
+  holder = best();
+  return !holder || faster_beyond_noise(attempt.verdict, holder->latest());
 }
 
 int Search::tune(int id, int agent, int turn, const std::function<bool()>& cancelled) {
@@ -227,9 +227,9 @@ int Search::tune(int id, int agent, int turn, const std::function<bool()>& cance
                                 .turn = turn},
                                finalist.source);
     const auto run = run_.view();
-    if (faster_beyond_noise(run->candidate(variant).latest(), run->candidate(fastest).latest())) {
-      fastest = variant;
-    }
+    const bool faster =
+        faster_beyond_noise(run->candidate(variant).latest(), run->candidate(fastest).latest());
+    if (variant == run->best_id || (faster && fastest != run->best_id)) fastest = variant;
   }
   run_.append(Tuned{.candidate = id, .variants = result.variants});
   return fastest;
@@ -250,11 +250,10 @@ Verdict Search::disassemble(const std::string& source) const {
 
 void Search::remeasure_best(Effort effort) {
   if (settings_.op.compile_only) return;
-  const RunRecord& run = run_.record();
-  while (const auto* best = run.best()) {
-    const Verdict verdict =
-        judge(*evaluators_.front(), {.source = run.source(*best), .effort = effort},
-              fmt::format("measuring candidate {} again", best->id));
+  while (const auto best = this->best()) {
+    const std::string source = run_.view()->source(*best);
+    const Verdict verdict = judge(*evaluators_.front(), {.source = source, .effort = effort},
+                                  fmt::format("measuring candidate {} again", best->id));
     run_.append(Remeasured{.candidate = best->id, .verdict = verdict});
     if (verdict.correct()) return;
     log::warning(fmt::format("{}candidate {} failed when measured again, and is out: {}", label_,

@@ -17,9 +17,8 @@ namespace hawkeye {
 /// best. Safe from several threads.
 class Search {
  public:
-  /// Opens the op on each worker, and times the baselines. The first worker's device is the judge:
-  /// every verdict that takes the lead is measured there. `label` goes before each line of
-  /// progress.
+  /// Opens the op on each worker, and times the baselines. The first worker measures the winner.
+  /// `label` goes before each line of progress.
   Search(Run& run, const Workers& workers, std::string label);
 
   Run& run() const { return run_; }
@@ -51,12 +50,12 @@ class Search {
   void say(const std::string& line) const;
 
  private:
-  enum class Contends { kNo, kYes };
-
   void open(const Workers& workers);
   Evaluator& evaluator_of(int agent) const;
   Verdict judge(Evaluator& evaluator, const Candidate& candidate, const std::string& what) const;
-  int record(Attempt attempt, const std::string& source, Contends contends = Contends::kYes);
+  int record(Attempt attempt, const std::string& source);
+  bool takes_lead(Attempt& attempt, const std::string& source);
+  std::optional<RecordedCandidate> best() const;
   int find(const std::string& source) const;
   void replay(const RunRecord& earlier);
   void tune_best();
@@ -71,6 +70,7 @@ class Search {
   std::shared_ptr<Worker> compiler_;
   std::vector<std::unique_ptr<Evaluator>> evaluators_;
   std::unique_ptr<Shelf> shelf_;
+  std::mutex contest_mutex_;  ///< Keeps the best in place while it is challenged.
 };
 
 }  // namespace hawkeye

@@ -9,7 +9,7 @@ HAWKEYE_DEFINE_JSON(Draft, source, parent)
 HAWKEYE_DEFINE_JSON(Started, version, hawkeye, name, time, settings)
 HAWKEYE_DEFINE_JSON(Opened, machine, op, roofline, baseline_us)
 HAWKEYE_DEFINE_JSON(Attempt, id, file, hash, origin, name, note, knobs, parent, agent, turn,
-                    verdict, evaluation_seconds, improved, adds)
+                    verdict, evaluation_seconds, over_best, improved, adds)
 HAWKEYE_DEFINE_JSON(Tuned, candidate, variants)
 HAWKEYE_DEFINE_JSON(Remeasured, candidate, verdict)
 HAWKEYE_DEFINE_JSON(Briefed, id, agent, cause, brief, system, tools, opening, draft)

@@ -51,7 +51,9 @@ struct Attempt {
   int turn = 0;  ///< The productive turn that made it; 0 before the model's first.
   Verdict verdict;
   double evaluation_seconds = 0;  ///< How long the verdict took, with any wait for the device.
-  bool improved = false;          ///< It became the best.
+  /// Its speed-up over the best of the time, where a doubt was settled by timing both together.
+  std::optional<Ratio> over_best;
+  bool improved = false;  ///< It became the best.
   /// Makes it a stepping stone: the strategies that it uses and the faster best does not.
   std::vector<std::string> adds;
 };
