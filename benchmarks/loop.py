@@ -5,7 +5,6 @@ endurance: the driver's own time and memory over 1,000 turns.
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -14,6 +13,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,19 @@ from model_server import ModelServer, call  # noqa: E402
 BINARY = os.environ.get("HAWKEYE_BINARY", str(ROOT / "build/hawkeye"))
 
 
+@dataclass
+class Turn:
+    seconds: float  # From the reply to the next request.
+    cpu_seconds: float  # The driver's, since it started.
+    peak_megabytes: float
+
+
+def measure_turn(driver: int, seconds: float) -> Turn:
+    ticks = Path(f"/proc/{driver}/stat").read_text().rpartition(")")[2].split()[11:13]
+    kilobytes = Path(f"/proc/{driver}/status").read_text().split("VmHWM:")[1].split()[0]
+    return Turn(seconds, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(kilobytes) / 1000)
+
+
 def fresh_kernel(arch: str) -> str:
     """The example kernel, made unique so that no compile is cached."""
     source = (ROOT / "examples/gelu_bias").with_suffix(".cpp" if arch == "cpu" else ".cu")
@@ -33,75 +46,76 @@ def fresh_kernel(arch: str) -> str:
 
 
 def run_script(
-    options: argparse.Namespace, reply: Callable[[int], Any], turns: int
-) -> tuple[list[float], list[float], list[dict[str, Any]]]:
-    """Each turn's seconds from reply to request, the driver's MB after it, and the candidates."""
-    gaps: list[float] = []
-    megabytes: list[float] = []
+    flags: list[str], reply: Callable[[int], Any], count: int
+) -> tuple[list[Turn], list[dict[str, Any]]]:
+    """Returns each turn's figures, and the run's candidates."""
+    turns: list[Turn] = []
     replied = 0.0
 
     def step(request: Any) -> Any:
         nonlocal replied
         if request.number > 0:
-            gaps.append(request.arrived - replied)
-            status = Path(f"/proc/{driver.pid}/status").read_text()
-            megabytes.append(int(status.split("VmHWM:")[1].split()[0]) / 1000)
-        answer = reply(request.number) if request.number < turns else call("finish")
+            turns.append(measure_turn(driver.pid, request.arrived - replied))
+        answer = reply(request.number) if request.number < count else call("finish")
         replied = time.monotonic()
         return answer
 
     with tempfile.TemporaryDirectory() as folder, ModelServer(step, keep=False) as server:
         run = Path(folder, "run")
-        command = [BINARY, "optimize", str(ROOT / "examples/gelu_bias.py"), *server.flags()]
-        command += ["--arch", options.arch, "--baseline", options.baseline, "--out", str(run)]
-        command += ["--no-library", "--tune-time", "0", "--turns", str(turns + 1), "--json"]
+        command = [BINARY, "optimize", str(ROOT / "examples/gelu_bias.py"), *server.flags(), *flags]
+        command += [
+            "--no-library",
+            "--tune-time",
+            "0",
+            "--turns",
+            str(count + 1),
+            "--out",
+            str(run),
+        ]
         environment = os.environ | {"XDG_DATA_HOME": folder}
-        driver = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE)
-        output = driver.communicate()[0]
-        if driver.returncode != 0:
-            sys.exit(f"hawkeye failed: {json.loads(output)}")
-        return gaps, megabytes, events(run, "candidate")
-
-
-def latency(options: argparse.Namespace) -> None:
-    turns = options.turns or 5
-    gaps, _, candidates = run_script(options, lambda _: attempt(fresh_kernel(options.arch)), turns)
-    verdicts = [candidate["verdict"] for candidate in candidates]
-    if any(verdict["status"] != "correct" for verdict in verdicts):
+        driver = subprocess.Popen(command, env=environment, stdout=sys.stderr)
+        if driver.wait() != 0:
+            sys.exit("hawkeye failed")
+        candidates = events(run, "candidate")
+    if any(candidate["verdict"]["status"] != "correct" for candidate in candidates):
         sys.exit("a candidate was not correct, so its turn proves nothing")
-    rows = {
-        stage: [verdict["stage_seconds"].get(stage, 0) for verdict in verdicts]
-        for stage in verdicts[-1]["stage_seconds"]
-    }
-    counters = len(verdicts[-1]["counters"])
-    print(f"{verdicts[-1]['device']}, baseline {options.baseline}, {counters} counters")
+    return turns, candidates
+
+
+def latency(arch: str, flags: list[str], count: int) -> None:
+    turns, candidates = run_script(flags, lambda _: attempt(fresh_kernel(arch)), count)
+    verdicts = [candidate["verdict"] for candidate in candidates]
+    stages = {stage for verdict in verdicts for stage in verdict["stage_seconds"]}
+    rows = {name: [v["stage_seconds"].get(name, 0) for v in verdicts] for name in sorted(stages)}
+    rows["reply to request"] = [turn.seconds for turn in turns]
+    print(f"{verdicts[-1]['device']}, {len(verdicts[-1]['counters'])} counters, {' '.join(flags)}")
     print(f"{'seconds':20} median  each turn")
-    for name, seconds in (rows | {"reply to request": gaps}).items():
+    for name, seconds in rows.items():
         print(f"{name:20} {statistics.median(seconds):6.2f} ", *(f"{s:.2f}" for s in seconds))
 
 
-def endurance(options: argparse.Namespace) -> None:
-    turns = options.turns or 1000
-    source = fresh_kernel(options.arch)
-    cycle = [
-        lambda turn: attempt(f"// {turn}\n{source}"),
-        lambda turn: call("read_cell", strategy="vectorized_memory"),
-        lambda turn: call("edit_kernel", old="float gelu(", new=f"float /* {turn} */ gelu("),
-        lambda turn: call("read_kernel", name="best"),
-    ]
-    if options.arch != "cpu":
-        sys.exit("endurance measures the driver, so run it with --arch cpu")
-    gaps, megabytes, candidates = run_script(options, lambda n: cycle[n % 4](n), turns)
+def endurance(arch: str, flags: list[str], count: int) -> None:
+    def reply(turn: int) -> Any:
+        if turn % 10 == 0:
+            return attempt(fresh_kernel(arch))
+        return [
+            call("read_cell", strategy="vectorized_memory"),
+            call("edit_kernel", old="int hawkeye_run(", new=f"// {turn}\nint hawkeye_run("),
+            call("read_kernel", name="best"),
+        ][turn % 3]
+
+    turns, candidates = run_script([*flags, "--set", "ROWS=8"], reply, count)
     for candidate in candidates:
-        gaps[candidate["turn"] - 1] -= candidate["evaluation_seconds"]
-    print(f"{len(candidates)} evaluations, whose time is left out")
-    print("turns       median ms  mean ms  peak MB")
-    tenth = max(turns // 10, 1)
-    for first in range(0, turns, tenth):
-        part = [1000 * gap for gap in gaps[first : first + tenth]]
-        last = first + len(part)
-        figures = statistics.median(part), statistics.mean(part), megabytes[last - 1]
-        print(f"{first + 1:4}-{last:<4}", *(f"{figure:9.1f}" for figure in figures))
+        turns[candidate["turn"] - 1].seconds -= candidate["evaluation_seconds"]
+    print(f"{len(candidates)} evaluations, whose time in the worker is left out")
+    print("turns     median ms   mean ms    CPU ms   peak MB")
+    size = max(count // 5, 2)
+    for first in range(0, count - 1, size):
+        part = turns[first : first + size]
+        wall = [1000 * turn.seconds for turn in part]
+        cpu = 1000 * (part[-1].cpu_seconds - part[0].cpu_seconds) / (len(part) - 1)
+        figures = statistics.median(wall), statistics.mean(wall), cpu, part[-1].peak_megabytes
+        print(f"{first + 1:4}-{first + len(part):<4}", *(f"{figure:9.1f}" for figure in figures))
 
 
 def main() -> None:
@@ -111,7 +125,11 @@ def main() -> None:
     parser.add_argument("--baseline", default="eager")
     parser.add_argument("--turns", type=int)
     options = parser.parse_args()
-    (latency if options.measure == "latency" else endurance)(options)
+    flags = ["--arch", options.arch, "--baseline", options.baseline]
+    if options.measure == "latency":
+        latency(options.arch, flags, options.turns or 5)
+    else:
+        endurance(options.arch, flags, options.turns or 1000)
 
 
 if __name__ == "__main__":
