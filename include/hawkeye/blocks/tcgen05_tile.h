@@ -77,6 +77,7 @@ struct Tcgen05Pipeline {
       drained[threadIdx.x].init(kBlocks * kTileRows);
     }
     fence_mbarrier_init();
+    __syncwarp();
     if constexpr (kBlocks == 2) cluster_sync();  // The peer must be running before the allocation.
     if (warp == 0) tmem_allocate<kTmemColumns, kBlocks>(tmem);
     meet();
