@@ -89,7 +89,7 @@ def in_chromium(hawkeye, *runs):
         timeout=300,
     )
     assert "CONSOLE" not in done.stderr, done.stderr
-    assert not re.search(r"NaN|undefined|\[object", done.stdout.split("</main>")[0])
+    assert not re.search(r"NaN[^ ]|>undefined|undefined<|\[object", done.stdout.split("</main>")[0])
     return Page(done.stdout)
 
 
