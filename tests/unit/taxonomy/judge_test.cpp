@@ -55,7 +55,7 @@ TEST(Judge, NoDisassemblerIsTheMachinesFaultAndNotTheCells) {
 TEST(Judge, PassesWhenCorrectMovedAndFaster) {
   const PairResult result = judged(ran(0.6), ran(60, kTwice));
   EXPECT_EQ(result.state, CellState::kValidated);
-  EXPECT_EQ(describe_figures(result), "2.00x (20.0 us to 10.0 us), busy 0.6 to 60");
+  EXPECT_EQ(describe_figures(result), "2.00x (20 us to 10 us), busy 0.6 to 60");
 }
 
 TEST(Judge, AWrongKernelFails) {

@@ -1,0 +1,114 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+#include "taxonomy/counter_catalog.hpp"
+#include "taxonomy/taxonomy.hpp"
+
+namespace hawkeye {
+namespace {
+
+const Taxonomy& shipped_taxonomy() {
+  static const Taxonomy taxonomy;
+  return taxonomy;
+}
+
+Verdict scored(Verdict verdict, const OpInfo& op, const std::string& arch = "sm_90") {
+  const Machine machine{find_architecture(shipped_taxonomy().architectures(), arch),
+                        Device{.units = 132}};
+  shipped_taxonomy().score(verdict, op, machine);
+  return verdict;
+}
+
+const ScorecardRow& row_of(const Verdict& verdict, const std::string& strategy) {
+  return *std::ranges::find(verdict.scorecard, strategy, &ScorecardRow::strategy);
+}
+
+OpInfo product_op(int64_t m, int64_t n, int64_t k, const std::string& dtype = "bfloat16") {
+  return {.shapes = {{.inputs = {{"a", dtype, {m, k}}, {"w", dtype, {n, k}}},
+                      .outputs = {{"out", "bfloat16", {m, n}}},
+                      .flops = {{"bfloat16", 2.0 * static_cast<double>(m * n * k)}}}},
+          .operators = {"mm"}};
+}
+
+Verdict correct_with(const std::string& mnemonic, std::map<std::string, double> counters = {}) {
+  return {.status = Status::kCorrect,
+          .time_us = 100,
+          .counters = std::move(counters),
+          .code = {.kind = "sass", .instructions = {{mnemonic, 4}}}};
+}
+
+constexpr const char* kDramBusy = "dram__throughput.avg.pct_of_peak_sustained_elapsed";
+
+TEST(Scorecard, AMemoryBoundKernelIsNotSentToTheMatrixUnit) {
+  const Verdict one_row = scored(correct_with("FFMA"), product_op(1, 4096, 4096));
+  EXPECT_EQ(row_of(one_row, "mma_unit").state, "not_applicable");
+  EXPECT_EQ(one_row.read_next, std::vector<std::string>{"vectorized_memory"});
+
+  const Verdict at_the_limit =
+      scored(correct_with("FFMA", {{kDramBusy, 88}}), product_op(20, 4096, 4096));
+  EXPECT_TRUE(contains(at_the_limit.bottleneck, "DRAM"));
+  EXPECT_EQ(std::ranges::count(at_the_limit.read_next, "mma_unit"), 0);
+}
+
+TEST(Scorecard, AnInstructionThatNeverRanIsNotUsed) {
+  const OpInfo op = product_op(1024, 1024, 1024);
+  const Verdict dead =
+      scored(correct_with("HGMMA.64", {{"sm__inst_executed_pipe_tensor_op_gmma.sum", 0}}), op);
+  EXPECT_EQ(row_of(dead, "mma_unit").state, "missing");
+  const Verdict uncounted = scored(correct_with("HGMMA.64"), op);
+  EXPECT_EQ(row_of(uncounted, "mma_unit").state, "used");
+  EXPECT_TRUE(contains(row_of(uncounted, "mma_unit").evidence, "no counter confirms"));
+}
+
+TEST(Scorecard, EachChipHasItsOwnMatrixInstruction) {
+  const OpInfo op = product_op(1024, 1024, 1024);
+  const auto state = [&](const char* mnemonic, const char* arch) {
+    return row_of(scored(correct_with(mnemonic), op, arch), "mma_unit").state;
+  };
+  EXPECT_EQ(state("HMMA.16816", "sm_80"), "used");
+  EXPECT_EQ(state("HMMA.16816", "sm_120"), "used");
+  EXPECT_EQ(state("HMMA.16816", "sm_90"), "missing");
+  EXPECT_EQ(state("UTCHMMA", "sm_103"), "used");
+  EXPECT_EQ(state("v_mfma_f32_16x16x32_bf16", "gfx950"), "used");
+}
+
+TEST(Scorecard, Fp8ThroughTheOlderInstructionIsWidened) {
+  const OpInfo op = product_op(1024, 1024, 1024, "float8_e4m3fn");
+  EXPECT_EQ(row_of(scored(correct_with("HMMA.16816"), op), "quantized_precision").state, "missing");
+  EXPECT_EQ(row_of(scored(correct_with("HMMA.16816"), op, "sm_80"), "quantized_precision").state,
+            "not_applicable");
+}
+
+TEST(Scorecard, WithNothingMeasuredNothingIsClaimed) {
+  for (const auto& architecture : shipped_taxonomy().architectures()) {
+    const Verdict verdict =
+        scored({.status = Status::kCompileError}, product_op(1024, 1024, 1024), architecture.name);
+    EXPECT_EQ(verdict.scorecard.size(), 10);
+    for (const auto& row : verdict.scorecard) {
+      EXPECT_TRUE(row.state == "unknown" || row.state == "not_applicable")
+          << architecture.name << ' ' << row.strategy;
+    }
+    EXPECT_EQ(verdict.bottleneck, "");
+    EXPECT_TRUE(verdict.read_next.empty());
+  }
+}
+
+TEST(Scorecard, EveryArchitecturesCountersExistOnItsChip) {
+  try {
+    for (const auto& architecture : shipped_taxonomy().architectures()) {
+      for (const auto& name : architecture.counters) {
+        EXPECT_NE(counter_exists(shipped_taxonomy(), architecture, name), false)
+            << architecture.name << ' ' << name;
+      }
+    }
+  } catch (const Error& error) {
+    if (error.code() != ExitCode::kMachineLacks) throw;
+    GTEST_SKIP() << error.what();
+  }
+}
+
+}  // namespace
+}  // namespace hawkeye
