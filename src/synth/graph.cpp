@@ -132,6 +132,9 @@ std::string Graph::render(int64_t batch, const std::string& dtype) const {
       values["last"] = std::to_string(step.in.back());
     }
     for (const auto& [option, value] : step.options) values[option] = std::to_string(value);
+    if (step.options.contains("kernel")) {
+      values["padding"] = std::to_string((step.options.at("kernel") - 1) / 2);
+    }
     if (!op.member.empty()) {
       file["members"] += fmt::format("        self.{} = {}\n", label, fill(op.member, values));
     }

@@ -12,8 +12,8 @@
 
 namespace hawkeye::synth {
 
-HAWKEYE_DEFINE_JSON(Operator, name, family, ranks, shape, work, options, positive, needs_negatives,
-                    member, input, forward)
+HAWKEYE_DEFINE_JSON(Operator, name, family, ranks, shape, work, options, positive, keeps_sign,
+                    needs_negatives, member, input, forward)
 
 namespace {
 

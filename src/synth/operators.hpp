@@ -13,8 +13,9 @@ namespace hawkeye::synth {
 using Sizes = std::vector<int64_t>;
 using Options = std::map<std::string, int64_t>;
 
-/// An entry of operators.json. Its three pieces of Python have {placeholders}: its options, the
-/// `first`, `last` and all `sizes` of x, and the names of its `self` member and its `input`.
+/// An entry of operators.json. Its three pieces of Python have {placeholders}: its options, a
+/// kernel's `padding`, the `first`, `last` and all `sizes` of x, and the names of its `self` member
+/// and its `input`.
 struct Operator {
   std::string name;
   std::string family;
@@ -23,7 +24,8 @@ struct Operator {
   std::string work;                       ///< product or convolution, if arithmetic counts.
   std::map<std::string, std::vector<int64_t>> options;
   bool positive = false;         ///< Its output is seldom negative.
-  bool needs_negatives = false;  ///< It would do nothing to such an output.
+  bool keeps_sign = false;       ///< Its output is so if its input is.
+  bool needs_negatives = false;  ///< It would do nothing to such an input.
   std::string member;
   std::string input;  ///< The sizes of a further argument of forward.
   std::string forward;

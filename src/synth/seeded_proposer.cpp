@@ -39,11 +39,10 @@ class SeededProposer : public Proposer {
     const auto family = pick<std::string>({"product", "product", "product", "convolution",
                                            "convolution", "norm", "norm", "reduction", "scan",
                                            "elementwise", "elementwise", "elementwise"});
-    const Operator* before = graph.steps().empty() ? nullptr : graph.steps().back().op;
     std::vector<const Operator*> fitting;
     for (const auto& op : operators()) {
       if (op.family == family && std::ranges::count(op.ranks, graph.output().size() + 1) > 0 &&
-          (before == nullptr || may_follow(op, *before))) {
+          may_follow(op, graph)) {
         fitting.push_back(&op);
       }
     }
@@ -59,8 +58,14 @@ class SeededProposer : public Proposer {
   }
 
   /// Two products or two norms in a row collapse into one by algebra, which teaches no kernel.
-  static bool may_follow(const Operator& op, const Operator& before) {
-    if (op.needs_negatives && before.positive) return false;
+  static bool may_follow(const Operator& op, const Graph& graph) {
+    if (graph.steps().empty()) return true;
+    bool positive = false;
+    for (const auto& step : graph.steps()) {
+      positive = step.op->positive || (positive && step.op->keeps_sign);
+    }
+    if (op.needs_negatives && positive) return false;
+    const Operator& before = *graph.steps().back().op;
     return op.family == "elementwise" ? op.name != before.name : op.family != before.family;
   }
 

@@ -144,7 +144,9 @@ class Synthesis {
     if (!(std::ofstream(journal, std::ios::app) << to_text(line) << '\n' << std::flush)) {
       throw machine_lacks("cannot write {}. Free some disk space.", journal.string());
     }
-    log::status(fmt::format("synth: {} of {} kept", harvest_.tasks.size(), order_.count));
+    log::info(fmt::format("{}/{}  {}: {}", harvest_.tasks.size(), order_.count,
+                          task.graph ? task.graph->name() : "no chain",
+                          fate.filter.empty() ? "kept" : "dropped, " + fate.filter));
   }
 
   const Order& order_;
