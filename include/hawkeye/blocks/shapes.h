@@ -22,6 +22,13 @@ inline int64_t row_count(const hawkeye_tensor& tensor, hawkeye_dtype dtype, int6
   return fits ? element_count(tensor) / width : 0;
 }
 
+/// Whether [m, k] times [n, k] is in the family that the NVIDIA products serve.
+inline bool is_product_size(int64_t m, int64_t n, int64_t k) {
+  constexpr int64_t kLimit = int64_t{1} << 30;
+  return m > 0 && n > 0 && k > 0 && n % 128 == 0 && k % 128 == 0 && m < kLimit && n < kLimit &&
+         k < kLimit;
+}
+
 }  // namespace hawkeye
 
 #endif
