@@ -17,8 +17,6 @@ namespace {
 using namespace hawkeye;
 
 constexpr bool kMulticast = true;  // tune: false, true
-constexpr int kPrefetch = 0;       // tune: 0, 1, 2
-constexpr int kHints = 1;          // tune: 0, 1
 
 template <int kDim>
 struct DeltaNet {
@@ -28,9 +26,6 @@ struct DeltaNet {
   static constexpr int kCluster = kMulticast ? kTiles : 1;
   static constexpr int kPreparers = 1;
   static constexpr int kKeyBytes = 2 * kTiles * sizeof(ChunkTile);
-  static constexpr int kAhead = kPrefetch;
-  static constexpr Evict kLoadEvict = kHints == 1 ? Evict::kFirst : Evict::kNormal;
-  static constexpr Evict kStoreEvict = Evict::kNormal;
 
   struct Stage {
     ChunkTile queries[kTiles], keys[kTiles], values, scores;
@@ -41,8 +36,8 @@ struct DeltaNet {
   };
 
   __device__ static void load_keys(Stage& stage, const ScanTask& task, int step, Mbarrier& loaded) {
-    load_head<kCluster>(stage.keys, task.arguments.k, task, step, loaded, kLoadEvict);
-    load_head<kCluster>(stage.queries, task.arguments.q, task, step, loaded, kLoadEvict);
+    load_head<kCluster>(stage.keys, task.arguments.k, task, step, loaded);
+    load_head<kCluster>(stage.queries, task.arguments.q, task, step, loaded);
   }
 
   /// The BF16 bits of beta for an accumulator row of this lane; zero past the end.
@@ -81,7 +76,8 @@ struct DeltaNet {
     float state[kDim / 2] = {};
     fence_registers(state);
     auto rounded = to_fragments(state);
-    pipeline.scan_each(task, [&](Stage& stage) {
+    for (int chunk = 0; chunk < task.chunks; ++chunk) {
+      Stage& stage = pipeline.acquire(chunk);
       float recalled[32], out[32], writes[32];
       wgmma_fence();
       issue_product(recalled, rounded, stage.keys);
@@ -97,8 +93,7 @@ struct DeltaNet {
         const float2 value = unpack_bf16(pair);
         pair = pack_bf16(value.x - recalled[2 * i], value.y - recalled[2 * i + 1]);
       }
-#pragma unroll
-      for (auto& step : errors.step) fence_registers(step);
+      fence_fragments(errors);
 
       wgmma_fence();
       issue_product(writes, errors, &stage.solver);
@@ -110,15 +105,19 @@ struct DeltaNet {
       wgmma_fence();
       issue_product(out, rounded_writes, &stage.scores, true);
       wgmma_commit();
-      issue_update(state, rounded_writes, stage.keys);
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        wgmma_bf16<Major::kK, Major::kMN>(state, rounded_writes.step[k], along_time(stage.keys, k));
+      }
       wgmma_commit();
       wgmma_wait<1>();
       fence_registers(out);
-      write_output(stage.values, to_fragments(out, 1.0f / sqrtf(kDim)));
+      store_transposed(stage.values, to_fragments(out, 1.0f / sqrtf(kDim)));
       wgmma_wait<0>();
       fence_registers(state);
+      pipeline.release(chunk);
       rounded = to_fragments(state);
-    });
+    }
   }
 };
 

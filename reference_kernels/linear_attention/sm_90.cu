@@ -12,36 +12,28 @@ namespace {
 
 using namespace hawkeye;
 
-constexpr int kRingStages = 4;     // tune: 2, 4
 constexpr bool kMulticast = true;  // tune: false, true
-constexpr int kIdlePercent = 60;   // tune: 45, 60, 80
-constexpr int kPrefetch = 0;       // tune: 0, 1, 2
-constexpr int kHints = 1;          // tune: 0, 1, 2, 3
+constexpr int kIdlePercent = 60;   // tune: 45, 60
 
 template <int kDim, bool kWithOutputs>
 struct LinearAttention {
   static constexpr int kTiles = kDim / kChunk;
   static constexpr bool kOutputs = kWithOutputs;
-  static constexpr int kStages = kRingStages;
+  static constexpr int kStages = 4;
   static constexpr int kCluster = kMulticast ? kTiles : 1;
   static constexpr int kPreparers = 1;
   static constexpr int kFeatures = kDim;
   static constexpr int kSumFloats = kChunk * kFeatures;
   static constexpr int kKeyBytes = (kOutputs ? 2 : 1) * kTiles * sizeof(ChunkTile);
-  static constexpr int kAhead = kPrefetch;
-  static constexpr Evict kLoadEvict = kOutputs && kHints == 1 ? Evict::kFirst : Evict::kNormal;
-  static constexpr Evict kStoreEvict = kHints == 2   ? Evict::kFirst
-                                       : kHints == 3 ? Evict::kLast
-                                                     : Evict::kNormal;
 
   struct Stage {
     ChunkTile queries[kTiles], keys[kTiles], values, scores;
   };
 
   __device__ static void load_keys(Stage& stage, const ScanTask& task, int step, Mbarrier& loaded) {
-    load_head<kCluster>(stage.keys, task.arguments.k, task, step, loaded, kLoadEvict);
+    load_head<kCluster>(stage.keys, task.arguments.k, task, step, loaded);
     if constexpr (kOutputs) {
-      load_head<kCluster>(stage.queries, task.arguments.q, task, step, loaded, kLoadEvict);
+      load_head<kCluster>(stage.queries, task.arguments.q, task, step, loaded);
     }
   }
 

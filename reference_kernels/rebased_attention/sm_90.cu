@@ -5,6 +5,9 @@
 // act through a state, as in linear attention, while the steps of one chunk square their scores
 // directly. The sum of the weights over earlier chunks is q^T G q, with G the 16 x 16 sum of k k^T.
 //
+// Features are rounded to BF16, so the error of a weight is relative to |q|^2 |k|^2. It grows for a
+// query that is nearly orthogonal to all earlier keys.
+//
 // One warpgroup expands q and k into features, which exist only in shared memory. Another finds the
 // scores and the sums of the weights. blocks/chunk_scan.h has the roles and barriers, and
 // blocks/additive_scan.h the products that involve the state.
@@ -16,9 +19,7 @@ namespace {
 
 using namespace hawkeye;
 
-constexpr int kIdlePercent = 60;  // tune: 45, 60, 80
-constexpr int kPrefetch = 0;      // tune: 0, 2, 4
-constexpr int kHints = 0;         // tune: 0, 1
+constexpr int kIdlePercent = 45;  // tune: 45, 60
 
 constexpr int kKeyDim = 16;
 constexpr int kGroups = 17;  // Of 8 features.
@@ -94,9 +95,6 @@ struct Rebased {
   static constexpr int kSumFloats =
       kStateFloats + 8 * kWarpgroupThreads;  // Each warp has its own G.
   static constexpr int kKeyBytes = (kOutputs ? 2 : 1) * sizeof(KeyTile);
-  static constexpr int kAhead = kPrefetch;
-  static constexpr Evict kLoadEvict = kOutputs && kHints == 1 ? Evict::kFirst : Evict::kNormal;
-  static constexpr Evict kStoreEvict = Evict::kNormal;
 
   struct Stage {
     ChunkTile values, scores;

@@ -53,41 +53,71 @@ __device__ inline void add_earlier_sums(float (&sums)[kCount], const ScanTask& t
   }
 }
 
-template <typename Op>
-__device__ inline void additive_scan(ScanPipeline<Op>& pipeline, const ScanTask& task) {
-  float state[Op::kFeatures / 2] = {};
-  if constexpr (Op::kOutputs) add_earlier_sums<Op>(state, task, 0);
-  fence_registers(state);
-  auto rounded = to_fragments(state);
+template <typename Op, int kCount>
+__device__ inline void issue_update(float (&state)[kCount], const Fragments<4>& values,
+                                    const typename Op::Stage& stage) {
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    wgmma_bf16<Major::kK, Major::kMN>(state, values.step[k], Op::keys(stage, k));
+  }
+}
 
-  pipeline.scan_each(task, [&](typename Op::Stage& stage) {
+/// The scanning warpgroup of the first pass.
+template <typename Op>
+__device__ inline void sum_segment(ScanPipeline<Op>& pipeline, const ScanTask& task) {
+  float state[Op::kFeatures / 2] = {};
+  for (int chunk = 0; chunk < task.chunks; ++chunk) {
+    auto& stage = pipeline.acquire(chunk);
     const Fragments<4> values = load_transposed(stage.values);
-    float out[32];
+    fence_registers(state);
     wgmma_fence();
-    if constexpr (Op::kOutputs) {
-#pragma unroll
-      for (int k = 0; k < ceil_div(Op::kFeatures, 16); ++k) {
-        wgmma_bf16(out, rounded.step[k], Op::queries(stage, k), k > 0);
-      }
-      issue_product(out, values, &stage.scores, true);
-      wgmma_commit();
-    }
-#pragma unroll
-    for (int k = 0; k < 4; ++k) {
-      wgmma_bf16<Major::kK, Major::kMN>(state, values.step[k], Op::keys(stage, k));
-    }
+    issue_update<Op>(state, values, stage);
     wgmma_commit();
-    if constexpr (Op::kOutputs) {  // While the state's update runs.
-      wgmma_wait<1>();
-      fence_registers(out);
-      write_output(stage.values, Op::scaled(stage, out));
-    }
     wgmma_wait<0>();
     fence_registers(state);
-    if constexpr (Op::kOutputs) rounded = to_fragments(state);
-  });
+    pipeline.release(chunk);
+  }
+  save_sums<Op>(state, task, 0);
+}
 
-  if constexpr (!Op::kOutputs) save_sums<Op>(state, task, 0);
+/// The scanning warpgroup of the pass that writes outputs. Values are loaded while the first
+/// product runs, and the output is stored while the last does.
+template <typename Op>
+__device__ inline void scan_segment(ScanPipeline<Op>& pipeline, const ScanTask& task) {
+  float state[Op::kFeatures / 2] = {}, out[32];
+  add_earlier_sums<Op>(state, task, 0);
+  fence_registers(state);
+  auto rounded = to_fragments(state);
+  for (int chunk = 0; chunk < task.chunks; ++chunk) {
+    auto& stage = pipeline.acquire(chunk);
+    wgmma_fence();
+#pragma unroll
+    for (int k = 0; k < ceil_div(Op::kFeatures, 16); ++k) {
+      wgmma_bf16(out, rounded.step[k], Op::queries(stage, k), k > 0);
+    }
+    const Fragments<4> values = load_transposed(stage.values);
+    wgmma_fence();
+    issue_product(out, values, &stage.scores, true);
+    wgmma_commit();
+    issue_update<Op>(state, values, stage);
+    wgmma_commit();
+    wgmma_wait<1>();
+    fence_registers(out);
+    store_transposed(stage.values, Op::scaled(stage, out));
+    wgmma_wait<0>();
+    fence_registers(state);
+    pipeline.release(chunk);
+    rounded = to_fragments(state);
+  }
+}
+
+template <typename Op>
+__device__ inline void additive_scan(ScanPipeline<Op>& pipeline, const ScanTask& task) {
+  if constexpr (Op::kOutputs) {
+    scan_segment(pipeline, task);
+  } else {
+    sum_segment(pipeline, task);
+  }
 }
 
 struct Segments {

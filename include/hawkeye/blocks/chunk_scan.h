@@ -31,8 +31,6 @@ struct ScanArguments {
   int steps, heads;
   int tiles_per_head;
   int segment_chunks;
-  const char *qp, *kp, *vp;  // EXP
-  int key_row;               // EXP
 };
 
 /// A block's share. blockIdx.x counts tiles of value columns, and blockIdx.y segments of time.
@@ -59,9 +57,8 @@ struct ScanPipeline {
 
   typename Op::Stage stages[Op::kStages];
   Mbarrier keys_loaded[Op::kStages];
-  Mbarrier values_loaded[Op::kStages];
-  Mbarrier prepared[Op::kStages];  ///< One arrival per preparing warp.
-  Mbarrier scanned[Op::kStages];   ///< One arrival per scanning warp of the cluster.
+  Mbarrier ready[Op::kStages];    ///< The values' copy, and one arrival per preparing warp.
+  Mbarrier scanned[Op::kStages];  ///< One arrival per scanning warp of the cluster.
 
   /// Calls body(stage, chunk) on this warpgroup's chunks as their keys arrive.
   template <typename Body>
@@ -73,32 +70,32 @@ struct ScanPipeline {
       body(stages[at.stage], chunk);
       fence_proxy_async();
       __syncwarp();
-      if (lane_index() == 0) prepared[at.stage].arrive();
+      if (lane_index() == 0) ready[at.stage].arrive();
     }
   }
 
-  /// Calls body(stage) on every chunk once it is prepared. Its wgmmas must be done on return.
-  template <typename Body>
-  __device__ void scan_each(const ScanTask& task, Body body) {
-    Ring<Op::kStages> at;
-    for (int chunk = 0; chunk < task.chunks; ++chunk, at.advance()) {
-      values_loaded[at.stage].wait(at.phase);
-      prepared[at.stage].wait(at.phase);
-      body(stages[at.stage]);
-      __syncwarp();
-      if constexpr (Op::kCluster == 1) {
-        if (lane_index() == 0) scanned[at.stage].arrive();
-      } else {
-        if (lane_index() < Op::kCluster) scanned[at.stage].arrive_at(lane_index());
-      }
+  /// Waits until a chunk can be scanned.
+  __device__ typename Op::Stage& acquire(int chunk) {
+    const auto at = Ring<Op::kStages>::after(chunk);
+    ready[at.stage].wait(at.phase);
+    return stages[at.stage];
+  }
+
+  /// Once this warp's wgmmas on the chunk are done, and its output is written.
+  __device__ void release(uint32_t chunk) {
+    __syncwarp();
+    Mbarrier& barrier = scanned[chunk % Op::kStages];
+    if constexpr (Op::kCluster == 1) {
+      if (lane_index() == 0) barrier.arrive();
+    } else {
+      if (lane_index() < Op::kCluster) barrier.arrive_at(lane_index());
     }
   }
 
   __device__ void init() {
     for (int stage = 0; stage < Op::kStages; ++stage) {
       keys_loaded[stage].init(1);
-      values_loaded[stage].init(1);
-      prepared[stage].init(4 * Op::kPreparers);
+      ready[stage].init(1 + 4 * Op::kPreparers);
       scanned[stage].init(4 * Op::kCluster);
     }
     fence_mbarrier_init();
@@ -112,40 +109,27 @@ struct ScanPipeline {
     const auto first_step = [&](int chunk) {
       return kChunk * (task.first_chunk + (Op::kOutputs ? chunk : task.chunks - 1 - chunk));
     };
+#pragma unroll 1
     for (int next = 0; next < task.chunks + Op::kStages; ++next) {
       const auto at = Ring<Op::kStages>::after(next);
       auto& stage = stages[at.stage];
       const uint32_t values = shared_address(&stage.values);
       if (next >= Op::kStages) {
         scanned[at.stage].wait(at.phase ^ 1);
+        fence_proxy_async();  // For the scanning warps' writes, off their critical path.
         if constexpr (Op::kOutputs) {
           tma_store(arguments.out, {kChunk * task.tile, first_step(next - Op::kStages), task.batch},
-                    values, Op::kStoreEvict);
+                    values);
           tma_store_commit();
         }
       }
       if (next >= task.chunks) continue;
       keys_loaded[at.stage].arrive_expect_tx(Op::kKeyBytes);
       Op::load_keys(stage, task, first_step(next), keys_loaded[at.stage]);
-      if (Op::kAhead > 0 && Op::kOutputs && next >= Op::kStages - 1) {  // EXP
-        const int tiles = arguments.heads * arguments.tiles_per_head;
-        for (int far = next == Op::kStages - 1 ? next + 1 : next + Op::kAhead;
-             far <= next + Op::kAhead && far + 1 < task.chunks; ++far) {
-          const int64_t row = int64_t{task.batch} * arguments.steps + first_step(far);
-          const auto slice = [&](const char* base, int bytes) {
-            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
-                             base + (row * tiles + task.tile * kChunk) * bytes),
-                         "r"(kChunk * bytes));
-          };
-          slice(arguments.qp, arguments.key_row);
-          slice(arguments.kp, arguments.key_row);
-          slice(arguments.vp, 128);
-        }
-      }
       tma_store_wait_read();
-      values_loaded[at.stage].arrive_expect_tx(sizeof(ChunkTile));
+      ready[at.stage].arrive_expect_tx(sizeof(ChunkTile));
       tma_load(values, arguments.v, {kChunk * task.tile, first_step(next), task.batch},
-               values_loaded[at.stage], Op::kLoadEvict);
+               ready[at.stage]);
     }
     tma_store_wait_read();
   }
@@ -154,24 +138,18 @@ struct ScanPipeline {
 /// Loads a head's columns of q or k. In a cluster, each block fetches one tile for both.
 template <int kCluster, int kTiles>
 __device__ inline void load_head(ChunkTile (&tiles)[kTiles], const CUtensorMap& map,
-                                 const ScanTask& task, int step, Mbarrier& loaded, Evict evict) {
+                                 const ScanTask& task, int step, Mbarrier& loaded) {
   if constexpr (kCluster == 1) {
 #pragma unroll
     for (int i = 0; i < kTiles; ++i) {
       tma_load(shared_address(&tiles[i]), map,
-               {kChunk * (kTiles * task.head + i), step, task.batch}, loaded, evict);
+               {kChunk * (kTiles * task.head + i), step, task.batch}, loaded);
     }
   } else {
     static_assert(kCluster == kTiles);
     tma_load_multicast(shared_address(&tiles[task.tile % kTiles]), map,
-                       {kChunk * task.tile, step, task.batch}, loaded, (1 << kCluster) - 1, evict);
+                       {kChunk * task.tile, step, task.batch}, loaded, (1 << kCluster) - 1);
   }
-}
-
-/// Hands the transposed output of a chunk, [value, time], to the thread that stores it.
-__device__ inline void write_output(ChunkTile& values, const Fragments<4>& out) {
-  store_transposed(values, out);
-  fence_proxy_async();
 }
 
 constexpr int kScanThreads = 4 * kWarpgroupThreads;
@@ -249,10 +227,6 @@ inline int scan_blocks(const hawkeye_call* call) {
   arguments.heads = static_cast<int>(v.shape[2]);
   arguments.tiles_per_head = static_cast<int>(v.shape[3] / kChunk);
   arguments.segment_chunks = ceil_div(arguments.steps, kChunk);
-  arguments.qp = data<char>(call->in[0]);                                   // EXP
-  arguments.kp = data<char>(call->in[1]);                                   // EXP
-  arguments.vp = data<char>(v);                                             // EXP
-  arguments.key_row = 2 * call->in[0].shape[3] / arguments.tiles_per_head;  // EXP
   return encode(arguments.q, call->in[0]) && encode(arguments.k, call->in[1]) &&
          encode(arguments.v, v) && encode(arguments.out, call->out[0]);
 }

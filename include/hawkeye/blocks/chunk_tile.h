@@ -22,6 +22,12 @@ struct Fragments {
   uint32_t step[kSteps][4];
 };
 
+template <int kSteps>
+__device__ inline void fence_fragments(Fragments<kSteps>& a) {
+#pragma unroll
+  for (int k = 0; k < kSteps; ++k) fence_registers(a.step[k]);
+}
+
 /// The warp's place in its warpgroup: it holds accumulator rows 16 * warp to 16 * warp + 15.
 __device__ inline int warp_in_group() { return threadIdx.x / 32 % 4; }
 
@@ -31,8 +37,7 @@ __device__ inline Fragments<(kCount + 7) / 8> to_fragments(const float (&d)[kCou
   Fragments<(kCount + 7) / 8> a{};
 #pragma unroll
   for (int i = 0; i < kCount / 2; ++i) a.step[i / 4][i % 4] = pack_bf16(d[2 * i], d[2 * i + 1]);
-#pragma unroll
-  for (auto& step : a.step) fence_registers(step);
+  fence_fragments(a);
   return a;
 }
 
@@ -110,16 +115,6 @@ __device__ inline void issue_product(float (&d)[32], const Fragments<kSteps>& a,
 #pragma unroll
   for (int k = 0; k < kSteps; ++k)
     wgmma_bf16(d, a.step[k], along_columns(b, k), accumulate || k > 0);
-}
-
-/// Issues state += values keys, a sum over the chunk's time steps.
-template <int kCount>
-__device__ inline void issue_update(float (&state)[kCount], const Fragments<4>& values,
-                                    const ChunkTile* keys) {
-#pragma unroll
-  for (int k = 0; k < 4; ++k) {
-    wgmma_bf16<Major::kK, Major::kMN>(state, values.step[k], along_time(keys, k));
-  }
 }
 
 }  // namespace hawkeye
