@@ -1,15 +1,14 @@
 // DeltaNet as one fused scan over chunks of 64 steps, triangular solve included.
-// clang-format off
 // signature: bfloat16[B,T,H,D], bfloat16[B,T,H,D], bfloat16[B,T,H,D], bfloat16[B,T,H] -> bfloat16[B,T,H,D]
-// clang-format on
 //
 // Per chunk, with S the state before it:
 //   writes = solver (v - k S),   solver = (I + diag(beta) strict_tril(k k^T))^-1 diag(beta)
 //   out = (q S + tril(q k^T) writes) / sqrt(D),   S += k^T writes.
 // The solver and the scores do not depend on S, so two warpgroups take turns at them, ahead of the
 // one that scans. Nothing but the inputs and the output touches DRAM. Columns of S do not interact,
-// so a head of 128 values is split over two blocks. blocks/chunk_scan.h has the roles and barriers.
-#include <hawkeye/blocks/chunk_scan.h>
+// so a head of 128 values is split over two blocks. blocks/chunk_scan_sm90.h has the roles and
+// barriers.
+#include <hawkeye/blocks/chunk_scan_sm90.h>
 #include <hawkeye/blocks/delta_solve.h>
 
 namespace {
@@ -87,13 +86,7 @@ struct DeltaNet {
       Fragments<4> errors = load_transposed(stage.values);
       wgmma_wait<1>();
       fence_registers(recalled);
-#pragma unroll
-      for (int i = 0; i < 16; ++i) {
-        uint32_t& pair = errors.step[i / 4][i % 4];
-        const float2 value = unpack_bf16(pair);
-        pair = pack_bf16(value.x - recalled[2 * i], value.y - recalled[2 * i + 1]);
-      }
-      fence_fragments(errors);
+      subtract(errors, recalled);
 
       wgmma_fence();
       issue_product(writes, errors, &stage.solver);
@@ -121,18 +114,11 @@ struct DeltaNet {
   }
 };
 
-bool is_supported(const hawkeye_call* call) {
-  if (!is_scan_call(call, 4) || !same_shape(call->in[0], call->in[2])) return false;
-  const hawkeye_tensor &v = call->in[2], &beta = call->in[3];
-  return is(beta, HAWKEYE_BF16, 3) && beta.shape[0] == v.shape[0] && beta.shape[1] == v.shape[1] &&
-         beta.shape[2] == v.shape[2];
-}
-
 }  // namespace
 
 extern "C" int hawkeye_run(const hawkeye_call* call) {
   ScanArguments arguments{};
-  if (!is_supported(call) || !describe_scan(arguments, call)) return HAWKEYE_UNSUPPORTED;
+  if (!is_gated_scan_call(call) || !describe_scan(arguments, call)) return HAWKEYE_UNSUPPORTED;
   arguments.gates = data<uint16_t>(call->in[3]);
   return call->in[0].shape[3] == 64 ? launch_scan<DeltaNet<64>>(call, arguments)
                                     : launch_scan<DeltaNet<128>>(call, arguments);

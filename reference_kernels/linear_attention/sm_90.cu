@@ -4,9 +4,9 @@
 // Per chunk, with S the sum of k^T v over all earlier chunks:
 //   out = (q S + tril(q k^T) v) / sqrt(D),   S += k^T v.
 // DRAM is the bottleneck, so S stays in registers and each tensor crosses the bus once. A head of
-// 128 values is split over two blocks to fill the SMs. blocks/chunk_scan.h has the roles and
-// barriers, and blocks/additive_scan.h the products that involve S.
-#include <hawkeye/blocks/additive_scan.h>
+// 128 values is split over two blocks to fill the SMs. blocks/chunk_scan_sm90.h has the roles and
+// barriers, and blocks/additive_scan_sm90.h the products that involve S.
+#include <hawkeye/blocks/additive_scan_sm90.h>
 
 namespace {
 
@@ -67,10 +67,6 @@ struct LinearAttention {
   }
 };
 
-bool is_supported(const hawkeye_call* call) {
-  return is_scan_call(call, 3) && same_shape(call->in[0], call->in[2]);
-}
-
 template <int kDim>
 int run(const hawkeye_call* call) {
   return launch_additive_scan<LinearAttention<kDim, false>, LinearAttention<kDim, true>>(
@@ -80,7 +76,7 @@ int run(const hawkeye_call* call) {
 }  // namespace
 
 extern "C" size_t hawkeye_workspace(const hawkeye_call* call) {
-  if (!is_supported(call)) return 0;
+  if (!is_square_scan_call(call, 3)) return 0;
   const Segments segments = plan_segments(call, kIdlePercent);
   return call->in[0].shape[3] == 64
              ? additive_scan_workspace<LinearAttention<64, false>>(call, segments)
@@ -88,6 +84,6 @@ extern "C" size_t hawkeye_workspace(const hawkeye_call* call) {
 }
 
 extern "C" int hawkeye_run(const hawkeye_call* call) {
-  if (!is_supported(call)) return HAWKEYE_UNSUPPORTED;
+  if (!is_square_scan_call(call, 3)) return HAWKEYE_UNSUPPORTED;
   return call->in[0].shape[3] == 64 ? run<64>(call) : run<128>(call);
 }

@@ -10,8 +10,7 @@
 #ifndef HAWKEYE_BLOCKS_DELTA_SOLVE_H
 #define HAWKEYE_BLOCKS_DELTA_SOLVE_H
 
-#include <hawkeye/cuda/bf16.h>
-#include <hawkeye/cuda/warp.h>
+#include <hawkeye/blocks/chunk_tile.h>
 
 namespace hawkeye {
 namespace delta_solve {
@@ -37,11 +36,6 @@ __device__ inline uint32_t scale_to_bf16(uint32_t pair, float scale) {
       : "=f"(low), "=f"(high)
       : "r"(pair));
   return pack_bf16(low * scale, high * scale);
-}
-
-__device__ inline uint32_t transpose(uint32_t matrix) {
-  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(matrix));
-  return matrix;
 }
 
 /// sum + a b^T, for a 16 x 16 and b 8 x 16. FP16 results feed the next product as they are.
@@ -79,7 +73,7 @@ __device__ inline Inverse invert_diagonal_block(uint4 n_transposed) {
   const uint32_t neighbour = row == column ? 0xffff0000 : 0;
   uint2 transposed = {identity | (n_transposed.x & neighbour),
                       identity | (n_transposed.w & neighbour)};
-  uint2 plain = {transpose(transposed.x), transpose(transposed.y)};
+  uint2 plain = {movmatrix_trans(transposed.x), movmatrix_trans(transposed.y)};
 #pragma unroll
   for (int size = 2; size < 8; size *= 2) {
     const uint32_t joins = row / size % 2 == 0 && column / size == row / size + 1 ? ~0u : 0u;
@@ -92,9 +86,9 @@ __device__ inline Inverse invert_diagonal_block(uint4 n_transposed) {
   return {{plain.x, corner.x, 0, plain.y}, {transposed.x, 0, corner.y, transposed.y}};
 }
 
-/// `gram` is the warp's 16 rows of k k^T in accumulator layout, and `beta` those of this lane's two
-/// rows. `result` gets the same rows in BF16, as A operands. The four warps meet on named barrier
-/// `barrier`, and all are done with `exchange` on return.
+/// `gram` is the warp's 16 rows of k k^T (only the diagonal block and those right of it count), and
+/// `beta` those of this lane's two rows. `result` gets the same rows in BF16, as A operands. The
+/// four warps meet on named barrier `barrier`, and all are done with `exchange` on return.
 __device__ inline void solve(uint32_t (&result)[4][4], const float (&gram)[32], float2 beta,
                              Exchange& exchange, int barrier) {
   const int warp = warp_index() % 4, lane = lane_index();

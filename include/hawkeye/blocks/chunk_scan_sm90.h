@@ -11,14 +11,14 @@
 //   Stage                      shared memory per chunk, with a ChunkTile `values`
 //   kStages, kCluster          the ring's length; blocks that share one read of q and k
 //   kPreparers                 warpgroups that prepare each chunk: 2, or 1 if they take turns
-//   kOutputs                   false for a pass that only sums each segment (see additive_scan.h)
-//   kKeyBytes, load_keys()     the copies of q and k
-//   prepare(), scan()          the two roles
-#ifndef HAWKEYE_BLOCKS_CHUNK_SCAN_H
-#define HAWKEYE_BLOCKS_CHUNK_SCAN_H
+//   kOutputs                   false for a pass that only sums each segment (see
+//   additive_scan_sm90.h) kKeyBytes, load_keys()     the copies of q and k prepare(), scan() the
+//   two roles
+#ifndef HAWKEYE_BLOCKS_CHUNK_SCAN_SM90_H
+#define HAWKEYE_BLOCKS_CHUNK_SCAN_SM90_H
 
-#include <hawkeye/blocks/chunk_tile.h>
-#include <hawkeye/call.h>
+#include <hawkeye/blocks/chunk_tile_sm90.h>
+#include <hawkeye/blocks/scan_call.h>
 #include <hawkeye/cuda/launch.h>
 #include <hawkeye/sm90/tma.h>
 
@@ -184,29 +184,6 @@ __global__ void __launch_bounds__(kScanThreads, 1)
     setmaxnreg_decrease<120>();
     Op::prepare(pipeline, task, role - 1);
   }
-}
-
-/// Whether the call starts with BF16 q, k and v, and returns one tensor like v, with 64 or 128
-/// values per head.
-inline bool is_scan_call(const hawkeye_call* call, int inputs) {
-  if (!has_arity(call, inputs, 1) || call->n_scalars != 0) return false;
-  const hawkeye_tensor &q = call->in[0], &k = call->in[1], &v = call->in[2], &out = call->out[0];
-  if (!is(q, HAWKEYE_BF16, 4) || !is(k, HAWKEYE_BF16, 4) || !is(v, HAWKEYE_BF16, 4) ||
-      !is(out, HAWKEYE_BF16, 4) || !same_shape(q, k) || !same_shape(v, out)) {
-    return false;
-  }
-  for (int axis = 0; axis < 3; ++axis) {
-    if (q.shape[axis] != v.shape[axis] || v.shape[axis] < 1) return false;
-  }
-  constexpr int64_t kLimit = int64_t{1} << 30;  // Coordinates and the grid are 32-bit.
-  return (v.shape[3] == 64 || v.shape[3] == 128) && v.shape[1] <= kLimit &&
-         v.shape[0] * v.shape[2] * v.shape[3] <= kLimit;
-}
-
-/// How many blocks one segment of time takes.
-inline int scan_blocks(const hawkeye_call* call) {
-  const int64_t* shape = call->in[2].shape;
-  return static_cast<int>(shape[0] * shape[2] * shape[3] / kChunk);
 }
 
 /// Describes a call as a single segment. Loads fill a ragged tail with zeros, which add nothing to

@@ -4,16 +4,16 @@
 // With too few heads to fill the SMs, time is cut into segments. A first pass sums each segment but
 // the last; in the second, each segment starts from the sums before it.
 //
-// Besides what chunk_scan.h asks for, `Op` supplies:
+// Besides what chunk_scan_sm90.h asks for, `Op` supplies:
 //   kFeatures                   the state's width
 //   kSumFloats                  floats that a block leaves per segment: its state, then the op's
 //   own queries(), keys()           descriptors of a step, K-major and MN-major scaled() a chunk's
 //   output, scaled and rounded
 // and its Stage has a ChunkTile `scores`.
-#ifndef HAWKEYE_BLOCKS_ADDITIVE_SCAN_H
-#define HAWKEYE_BLOCKS_ADDITIVE_SCAN_H
+#ifndef HAWKEYE_BLOCKS_ADDITIVE_SCAN_SM90_H
+#define HAWKEYE_BLOCKS_ADDITIVE_SCAN_SM90_H
 
-#include <hawkeye/blocks/chunk_scan.h>
+#include <hawkeye/blocks/chunk_scan_sm90.h>
 
 namespace hawkeye {
 
