@@ -11,7 +11,11 @@ from emulator import ROOT, Emulator, KernelError, UnsupportedError
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 # Ragged on every axis, with more steps than stages and more tiles than the emulated chip holds.
+SCAN_SHAPES = [{"B": 1, "T": 150, "H": 1, "D": 128}, {"B": 2, "T": 70, "H": 2, "D": 64}]
 REFERENCES = {
+    "linear_attention/sm_80.cu": SCAN_SHAPES,
+    "rebased_attention/sm_80.cu": SCAN_SHAPES,
+    "deltanet/sm_80.cu": SCAN_SHAPES,
     "gemm_bf16/sm_100.cu": [{"M": 600, "N": 320, "K": 200}, {"M": 1, "N": 64, "K": 520}],
     "gemm_fp8/sm_100.cu": [{"M": 600, "N": 320, "K": 400}],
     "gemm_mxfp4/sm_100.cu": [{"M": 600, "N": 384, "K": 640}],
@@ -128,6 +132,7 @@ def test_cell_kernel_computes_its_op(emulator, name):
         ("gemm_bf16/sm_100.cu", "tma_store_wait_read<1>()", "tma_store_wait_read<2>()"),
         ("gemm_mxfp4/sm_100.cu", "k % 2 * 2", "0"),
         ("gemm_nvfp4/sm_100.cu", "second ? i : kPanels - 1 - i", "i"),
+        ("linear_attention/sm_80.cu", "cp_async_wait<0>();", "cp_async_wait<1>();"),
         ("linear_attention/sm_100.cu", "wait_for_tmem(shared.masked, chunk);", ""),
         ("linear_attention/gfx950.hip", "(kStages - 2) * kCopies", "(kStages - 2) * kCopies + 1"),
         (

@@ -73,3 +73,14 @@ inline auto __shfl_sync(unsigned, auto value, int lane) { return emulator::from_
 inline auto __shfl_xor_sync(unsigned, auto value, int bits) {
   return emulator::from_lane(value, emulator::lane() ^ bits);
 }
+
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+  const uint64_t bytes = uint64_t{high} << 32 | low;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selectors >> 4 * i & 7) & 0xff) << 8 * i;
+  return result;
+}

@@ -34,6 +34,7 @@ struct Block {
   std::vector<unsigned char> storage;
   unsigned char* shared = nullptr;  ///< In `storage`, aligned to 1,024 bytes.
   std::map<uint32_t, Mbarrier> mbarriers;
+  std::map<uint32_t, unsigned> named_arrivals;  ///< On each named barrier, over all its phases.
   std::vector<uint32_t> tmem;
   uint32_t tmem_columns = 0;  ///< Allocated.
   unsigned live = 0, arrived = 0, barriers_passed = 0;
