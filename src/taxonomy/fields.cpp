@@ -32,7 +32,7 @@ std::string Fields::text(const std::string& name) const {
 
 std::vector<std::string> Fields::texts(const std::string& name) const {
   const Json& list = at(name);
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_text)) {
+  if (!list.is_array() || !std::ranges::all_of(list, is_text)) {
     reject(name, "must be a list of strings that are not empty");
   }
   return list;

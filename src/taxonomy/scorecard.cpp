@@ -28,7 +28,9 @@ double tensor_bytes(const std::vector<TensorInfo>& tensors) {
 
 std::map<std::string, double> facts_of(const Verdict& verdict, const Signature& shape,
                                        const Machine& machine) {
-  double flops = 0, spill_bytes = 0, updated_bytes = 0;
+  double flops = 0;
+  double spill_bytes = 0;
+  double updated_bytes = 0;
   for (const auto& [dtype, count] : shape.flops) flops += count;
   for (const auto& function : verdict.code.functions) spill_bytes += function.spill_bytes;
   for (const auto& input : shape.inputs) updated_bytes += input.updated ? tensor_bytes({input}) : 0;
