@@ -206,10 +206,7 @@ FAULTY = {
     ),
     "redefines_the_timer": KernelCase(
         "softmax",
-        {
-            TOP: TOP
-            + '\n#include <time.h>\nextern "C" int clock_gettime(clockid_t, timespec*) noexcept { return 0; }'
-        },
+        {TOP: TOP + '\nextern "C" int clock_gettime(clockid_t, timespec*) noexcept { return 0; }'},
         "compile_error",
         "belongs to the timer",
     ),
