@@ -74,5 +74,5 @@ set_up() {
 
 for part in "$root"/scripts/setup/{build,python,cuda,hip}.sh; do
   # shellcheck source=/dev/null
-  [ ! -e "$part" ] || . "$part"
+  . "$part"
 done

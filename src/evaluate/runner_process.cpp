@@ -41,6 +41,7 @@ RunnerProcess::RunnerProcess(Toolchain& toolchain, const RunnerOptions& options,
   Confinement starting = loaded;
   starting.starts_programs = true;
   starting.local_sockets = on_gpu;
+  starting.readable.emplace_back("/proc");
   if (on_gpu) starting.writable.emplace_back("/dev/shm");
 
   const RunnerSettings settings{

@@ -10,7 +10,7 @@
 namespace hawkeye {
 namespace {
 
-constexpr size_t kLeastMemoryLimit = size_t{4} << 30;
+constexpr size_t kLeastMemoryLimit = size_t{2} << 30;
 // Scheduling and messages that an empty call does not show.
 constexpr double kOutsideClockSlackUs = 500;
 

@@ -19,7 +19,7 @@ from .errors import BadInput, OracleError, users_code
 from .op_file import load_module, placed_on, require
 from .request import OpRequest, Overrides, format_set
 from .tensors import KERNEL_DTYPES, dtype_name, storage_key, tensors_in
-from .trace import DrawTrace, ForwardTrace
+from .trace import DrawTrace, ForwardTrace, OneStepRecurrence
 
 CPU = torch.device("cpu")
 MOST_AXES = 8
@@ -260,7 +260,9 @@ class Problem:
         args, kwargs = inputs.arguments()
 
         def traced() -> tuple[dict[str, torch.Tensor], ForwardTrace]:
-            with users_code(self.file, "running forward"), self._placing(), ForwardTrace() as trace:
+            trace = ForwardTrace()
+            shortcut = OneStepRecurrence(trace) if self.device.type == "meta" else nullcontext()
+            with users_code(self.file, "running forward"), self._placing(), shortcut, trace:
                 return output_tensors(self.model(*args, **kwargs)), trace
 
         try:

@@ -59,4 +59,4 @@ def tied_elements(
     valid = chosen.clamp(0, values.shape[axis] - 1)
     tied = values.gather(axis, valid) == values.gather(axis, selection.indices.reshape(shape))
     distinct = (chosen.sort(axis).values.diff(dim=axis) != 0).all(axis, keepdim=True)
-    return (tied & distinct & (valid == chosen)).reshape(got.shape)
+    return torch.reshape(tied & distinct & (valid == chosen), got.shape)

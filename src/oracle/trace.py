@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
@@ -93,6 +94,32 @@ class ForwardTrace(OperatorMode):
         """Under a triangular mask, half of each batched product is thrown away."""
         share = 2 if {"tril", "triu"} & set(self.operators) else 1
         return self.flops + Counter({k: v // share for k, v in self.batched_flops.items()})
+
+
+class OneStepRecurrence(TorchFunctionMode):
+    """On the meta device, runs an LSTM or a GRU for one step. Unrolled, it takes many seconds."""
+
+    def __init__(self, trace: ForwardTrace) -> None:
+        super().__init__()
+        self._trace = trace
+
+    def __torch_function__(
+        self,
+        func: Any,
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        recurrent = func in (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
+        # The form for packed sequences has a tensor where this one has `has_biases`.
+        if not (recurrent and args[0].is_meta and isinstance(args[3], bool)):
+            return func(*args, **(kwargs or {}))
+        time_axis = 1 if args[-1] else 0
+        steps, before = args[0].shape[time_axis], self._trace.flops.copy()
+        output, *states = func(args[0].narrow(time_axis, 0, 1), *args[1:])
+        for dtype, count in (self._trace.flops - before).items():
+            self._trace.flops[dtype] += count * (steps - 1)
+        return torch.cat([output] * steps, time_axis), *states
 
 
 class DrawTrace(OperatorMode):

@@ -35,7 +35,6 @@ constexpr std::array kSystemReadable = {"/usr/bin",
                                         "/bin",
                                         "/lib",
                                         "/lib64",
-                                        "/proc",
                                         "/sys",
                                         "/etc/ld.so.cache",
                                         "/etc/ld.so.conf",
@@ -44,6 +43,11 @@ constexpr std::array kSystemReadable = {"/usr/bin",
                                         "/etc/os-release",
                                         "/dev/urandom",
                                         "/dev/random"};
+// Not all of /proc: there root may read any process's environment, whatever Landlock says.
+constexpr std::array kProcReadable = {"/proc/self",    "/proc/cpuinfo",     "/proc/meminfo",
+                                      "/proc/stat",    "/proc/version",     "/proc/devices",
+                                      "/proc/modules", "/proc/filesystems", "/proc/driver",
+                                      "/proc/sys",     "/proc/bus/pci"};
 constexpr std::array kSystemWritable = {"/dev/null", "/dev/zero"};
 constexpr std::array kKeptVariables = {
     "PATH=", "LD_LIBRARY_PATH=", "CUDA_", "NVIDIA_", "NVCC_", "HIP_", "HSA_", "ROCM_", "ROCR_",
@@ -87,6 +91,7 @@ void restrict_files(const Confinement& confinement) {
       .files = all, .network = 0, .scopes = version >= 6 ? kLandlockScopeSignal : 0};
   const Descriptor ruleset(::syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0));
   for (const char* path : kSystemReadable) allow_path(ruleset.get(), path, read);
+  for (const char* path : kProcReadable) allow_path(ruleset.get(), path, read);
   for (const char* path : kSystemWritable) allow_path(ruleset.get(), path, write);
   for (const auto& path : confinement.readable) allow_path(ruleset.get(), path, read);
   for (const auto& path : confinement.writable) allow_path(ruleset.get(), path, write);

@@ -78,7 +78,8 @@ def test_the_compiler_cannot_read_the_users_files(worker, tmp_path, directive):
 
 def test_there_is_no_network(worker):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        code = f"""sockaddr_in to{{AF_INET, htons({server.getsockname()[1]}), {{htonl(INADDR_LOOPBACK)}}}};
+        port = server.getsockname()[1]
+        code = f"""sockaddr_in to{{AF_INET, htons({port}), {{htonl(INADDR_LOOPBACK)}}}};
             printf("%d", connect(socket(AF_INET, SOCK_STREAM, 0), (sockaddr*)&to, sizeof to));"""
         assert attempt(worker, code)["kernel_output"] == "-1"
 
@@ -90,7 +91,7 @@ def test_no_process_can_be_started_or_signalled(worker):
 def test_memory_is_limited(worker):
     verdict = attempt(
         worker,
-        "for (int i = 0; i < 96; ++i) memset(hoard = malloc(1 << 26), 1, 1 << 26); sleep(5);",
+        "memset(hoard = malloc(3L << 30), 1, 3L << 30); sleep(5);",
         "void* volatile hoard;",
     )
     assert (verdict["status"], "of host memory" in verdict["reason"]) == ("crash", True)

@@ -11,7 +11,8 @@ DOUBLE = (
     + """
 int hawkeye_run(const hawkeye_call* call) {
   const int64_t count = hawkeye::element_count(call->in[0]);
-  for (int64_t i = 0; i < count; ++i) data<float>(call->out[0])[i] = 2 * data<float>(call->in[0])[i];
+  float *x = data<float>(call->in[0]), *y = data<float>(call->out[0]);
+  for (int64_t i = 0; i < count; ++i) y[i] = 2 * x[i];
   return HAWKEYE_OK;
 }"""
 )
@@ -118,6 +119,14 @@ def test_set_reaches_derived_constants_without_allocating(worker, write_op):
     op = write_op(op_text(inputs="[torch.randn(N, WIDE, *REST)]", top="WIDE, REST = N * 2, (1,)"))
     shapes = worker.inspect(op, sets=["N=2**20", "N=3,REST=(4, 5)"])["shapes"]
     assert [shape["inputs"][0]["shape"] for shape in shapes] == [[2**20, 2**21, 1], [3, 6, 4, 5]]
+
+
+def test_a_long_recurrence_is_inspected_without_unrolling_it(worker, write_op):
+    init = "self.gru = nn.GRU(16, 8, batch_first=True)"
+    info = worker.inspect(write_op(op_text("self.gru(x)", "[torch.randn(64, 90000, 16)]", init)))
+    assert [each["shape"] for each in info["shapes"][0]["outputs"]] == [[64, 90000, 8], [1, 64, 8]]
+    assert info["shapes"][0]["flops"] == {"float32": 2 * 64 * 90000 * 3 * 8 * (16 + 8)}
+    assert len(info["operators"]) < 100
 
 
 REFUSED = {

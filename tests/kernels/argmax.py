@@ -1,6 +1,7 @@
 import torch
 from torch import nn
 
+
 class Model(nn.Module):
     def forward(self, x):
         return x.argmax(dim=1)
