@@ -224,7 +224,7 @@ def test_a_c_program_links_it(ledger, tmp_path):
 
 @needs_nvcc
 @pytest.mark.slow
-def test_an_unverified_kernel_needs_a_flag(tmp_path):
+def test_a_cuda_kernel_is_exported_and_built_without_a_gpu(tmp_path):
     hawkeye = export_ledger(tmp_path, "sm_90", "--compile-only")
     assert "--unverified" in hawkeye("export", "run", "--out", "out", expect=1).stderr
     assert not (tmp_path / "out").exists()
@@ -265,3 +265,27 @@ def test_linear_attention_runs_inside_a_compiled_model(hawkeye, arch):
     got = torch.compile(block, fullgraph=True)(export.ModelNew()).float()
     expected = block(export.Model()).float()
     assert (got - expected).norm() < (1e-5 if arch == "cpu" else 1e-2) * expected.norm()
+
+
+@pytest.mark.filterwarnings("ignore:.*never verified")
+def test_output_sizes_follow_several_ranges(hawkeye):
+    idle = hawkeye.write("k.cpp", 'extern "C" int hawkeye_run(const void*) { return 0; }')
+    ranges = ["--range=BATCH=1..8", "--range=CHANNELS=2..16:2", "--range=SIDE=5..64"]
+    flags = ["--arch=cpu", "--compile-only", "--no-library", "--set=SCALE=0.5", *ranges]
+    hawkeye("optimize", ROOT / "tests/data/strided_net.py", *flags, "--from", idle, "--out", "run")
+    assert "--unverified" in hawkeye("export", "run", expect=1).stderr
+    hawkeye("export", "run", "--unverified", expect=0)
+    export = load(hawkeye.folder / "run/export")
+    assert export.op.SCALE == 0.5
+
+    original, new = export.Model(6).eval(), export.ModelNew(6).eval()
+    for side in range(5, 65):
+        batch = side % 8 + 1
+        inputs = torch.rand(batch, 6, side, side), {"bias": torch.rand(batch + side)}
+        got, expected = new(*inputs), original(*inputs)
+        assert got.features.shape == expected.features.shape
+        assert got.rest[0].indices.shape == expected.rest[0].indices.shape
+    with pytest.raises(RuntimeError, match="verified in eval mode"):
+        new.train()(*inputs)
+    with pytest.raises(RuntimeError, match="not verified for"):
+        export.ModelNew(5).eval()(inputs[0][:, :5], inputs[1])

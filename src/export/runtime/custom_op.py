@@ -61,13 +61,13 @@ def _device_obstacle(kind: str, index: int | None) -> str:
 # torch.compile runs the next two while it traces, and keeps them out of its graph.
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def device_obstacle(kind: str, index: int | None) -> str:
     """Why the kernel cannot run on this device; empty if it can."""
     return _device_obstacle(kind, index)
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def announce_fallback(reason: str) -> bool:
     message = f"{MANIFEST['name']}: the exported kernel is not used, because {reason}."
     if os.environ.get("HAWKEYE_STRICT", "0") not in ("", "0"):

@@ -46,7 +46,10 @@ def _flatten(name: str, value: Any, leaves: dict[str, Any]) -> None:
         leaves[name] = "a device"
     elif hasattr(value, "__qualname__"):
         leaves[name] = value.__qualname__
-    elif dataclasses.is_dataclass(value) or type(value).__repr__ is object.__repr__:
+    elif (
+        dataclasses.is_dataclass(value)
+        or inspect.getattr_static(value, "__repr__") is object.__repr__
+    ):
         _flatten(name, getattr(value, "__dict__", None), leaves)
     else:
         leaves[name] = repr(value)

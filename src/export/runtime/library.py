@@ -32,7 +32,7 @@ def _host_cpu() -> str:
 def _find_compiler(toolchain: dict[str, Any]) -> str:
     for place in toolchain["search"]:
         if found := shutil.which(os.path.expandvars(place)):
-            return found
+            return str(found)
     raise Unavailable(f"it must be built for this machine, which has no {toolchain['search'][-1]}")
 
 

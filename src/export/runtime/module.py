@@ -115,7 +115,7 @@ def _run_kernel(variant: Spec, sizes: Sizes, leaves: dict[str, Any], device: tor
 
 
 class ModelNew(Model):  # type: ignore[misc]
-    @functools.wraps(Model.__init__)
+    @functools.wraps(Model.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # Constructor values are compiled into the kernel. A tensor among them is seen as state.

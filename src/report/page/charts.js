@@ -81,23 +81,24 @@ function progressChart(runs) {
   ]);
 }
 
-// Of the first shape. Work is counted as the op's matrix products or, where it has none, its bytes.
+// Of the first shape. Work is the op's matrix products; or its bytes, where it has none or where a
+// kernel shows that fewer products will do.
 function rooflineChart(run) {
   const floor = run.roofline;
   const kernels = timed(run).map((candidate) => [candidate, candidate.verdict.shapes[0].time_us]);
   if (!floor?.floor_us || kernels.length === 0) return faint("There is no timed kernel, or no known peak.");
   const baselines = Object.entries(run.baseline_us);
-  const times = [floor.floor_us, ...kernels.map(([, time]) => time), ...baselines.map(([, time]) => time)];
+  const times = [floor.memory_floor_us, ...kernels.map(([, time]) => time), ...baselines.map(([, time]) => time)];
   const { bytes } = run.signature;
   const flops = Object.values(run.signature.flops).reduce((sum, each) => sum + each, 0);
   const dot = (marks, x, rate) => ([{ id }, time]) =>
     marks.dot(x(id), rate(time), id === run.best ? "" : "behind", `#${id}: ${duration(time)}`);
 
-  if (!flops || !floor.compute_floor_us) {
+  if (!flops || !floor.compute_floor_us || kernels.some(([, time]) => time < floor.compute_floor_us)) {
     const rate = (time) => bytes / time / 1e3;
     const yAxis = linearAxis(rate(Math.min(...times)) * 1.08);
     return chart(linearAxis(run.candidates.length, 1), yAxis, "candidate", "GB/s", (marks) => [
-      marks.level(rate(floor.floor_us), "peak bandwidth", 0),
+      marks.level(rate(floor.memory_floor_us), "peak bandwidth", 0),
       baselines.map(([name, time], place) => marks.level(rate(time), name, place)),
       el("g", { class: "series0" }, kernels.map(dot(marks, (id) => id, rate))),
     ]);
@@ -106,7 +107,7 @@ function rooflineChart(run) {
   const [intensity, peak] = [flops / bytes, rate(floor.compute_floor_us)];
   const ridge = (intensity * floor.memory_floor_us) / floor.compute_floor_us;
   const xAxis = logAxis([intensity * 2, intensity / 2, ridge]);
-  const yAxis = logAxis([peak, ...times.map(rate)]);
+  const yAxis = logAxis([peak, ...times.slice(1).map(rate)]);
   const start = Math.max(xAxis.low, (ridge * yAxis.low) / peak);
   return chart(xAxis, yAxis, "FLOP per byte", "TFLOP/s", (marks) => [
     el("g", { class: "faint" },
