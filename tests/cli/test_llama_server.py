@@ -29,6 +29,7 @@ def is_ready(port):
 def llama_url(tmp_path_factory):
     if not shutil.which("llama-server"):
         pytest.skip("llama-server is not on PATH")
+    pytest.importorskip("gguf", reason="install tests/requirements-slow.txt")
     model = tmp_path_factory.mktemp("llama") / "small.gguf"
     write_gguf(model)
     with socket.create_server(("127.0.0.1", 0)) as free:

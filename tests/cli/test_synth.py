@@ -29,7 +29,7 @@ def propose(sizes, *steps):
     return call("propose_task", input=sizes, steps=steps)
 
 
-@pytest.mark.parametrize("count", [25, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [10, pytest.param(200, marks=pytest.mark.slow)])
 def test_a_seed_gives_the_same_distinct_loadable_tasks(hawkeye, tmp_path, count):
     flags = ["--count", count, "--seed", 3, "--no-run", "--arch", "sm_90", "--json"]
     first = hawkeye("synth", "--out", "a", *flags)

@@ -1,4 +1,4 @@
-"""examples/trl, for a few steps with a tiny random model. Needs examples/trl/requirements.txt."""
+"""examples/trl, for a few steps with a tiny random model."""
 
 import json
 import subprocess
@@ -48,6 +48,7 @@ def train(hawkeye, script, out, *arguments):
 
 @pytest.mark.slow
 def test_both_trainers_take_steps(hawkeye, tmp_path):
+    pytest.importorskip("trl", reason="install tests/requirements-slow.txt")
     tasks = tmp_path / "tasks"
     tasks.mkdir()
     machine = ["--arch", "cpu", "--baseline", "eager"]
