@@ -6,8 +6,8 @@
 // logits. The second is causal attention (blocks/flash_sm90.h) with that bias. It walks back from
 // the diagonal, and stops where the bound proves that all older keys have decayed away
 // (blocks/forget_gates.h).
+#include <hawkeye/blocks/flash_gates.h>
 #include <hawkeye/blocks/flash_sm90.h>
-#include <hawkeye/blocks/shapes.h>
 
 namespace {
 
@@ -41,50 +41,18 @@ struct Config {
   static constexpr bool kQueryInRegisters = ::kQueryInRegisters;
 };
 
-template <int kDim>
-__global__ void __launch_bounds__(GateTile::kSteps)
-    summarize_gates(GateInputs in, int tiles, GateTile* gates, unsigned* claimed) {
-  grid_launch_dependents();
-  if (blockIdx.x == 0 && threadIdx.x == 0) *claimed = 0;
-  // Backwards, so that what is left in L2 is what attention reads first.
-  const int index = gridDim.x - 1 - blockIdx.x;
-  const int head = index % in.heads, tile = index / in.heads % tiles;
-  const int batch = index / in.heads / tiles;
-  summarize_gate_tile<kDim>(in, batch, head, tile, kDecayToMeasure,
-                            gates[(batch * in.heads + head) * tiles + tile]);
-}
-
-flash::Sizes sizes_of(const hawkeye_call* call) { return {call, 4, 1}; }
-
-unsigned gate_tiles(const flash::Sizes& sizes) { return sizes.batch * sizes.heads * sizes.tiles(); }
-
-template <int kDim>
-int run(const hawkeye_call* call, const flash::Sizes& sizes) {
-  auto* gates = static_cast<GateTile*>(call->workspace);
-  auto* claimed = reinterpret_cast<unsigned*>(gates + gate_tiles(sizes));
-  const GateInputs in{data<Words<4>>(call->in[0]),
-                      data<Words<4>>(call->in[1]),
-                      data<float>(call->in[3]),
-                      sizes.steps,
-                      sizes.heads,
-                      sizes.scale()};
-  const int error =
-      launch(summarize_gates<kDim>, {.grid = gate_tiles(sizes), .block = GateTile::kSteps}, call,
-             in, sizes.tiles(), gates, claimed);
-  return error ? error : flash::launch_attention<Config<kDim>>(call, sizes, claimed, gates);
-}
-
 }  // namespace
 
 extern "C" size_t hawkeye_workspace(const hawkeye_call* call) {
-  return gate_tiles(sizes_of(call)) * sizeof(GateTile) + sizeof(unsigned);
+  return flash::GateWorkspace::bytes(flash::gated_sizes(call));
 }
 
 extern "C" int hawkeye_run(const hawkeye_call* call) {
-  const flash::Sizes sizes = sizes_of(call);
+  const flash::Sizes sizes = flash::gated_sizes(call);
   if (sizes.dim == 0) return HAWKEYE_UNSUPPORTED;
-  if (!has_shape(call->in[3], HAWKEYE_F32, {sizes.batch, sizes.steps, sizes.heads})) {
-    return HAWKEYE_UNSUPPORTED;
-  }
-  return sizes.dim == 64 ? run<64>(call, sizes) : run<128>(call, sizes);
+  if (const int error = flash::launch_gate_summary(call, sizes, kDecayToMeasure)) return error;
+  const flash::GateWorkspace workspace(call, sizes);
+  const auto run =
+      sizes.dim == 64 ? flash::launch_attention<Config<64>> : flash::launch_attention<Config<128>>;
+  return run(call, sizes, workspace.claimed, workspace.gates);
 }

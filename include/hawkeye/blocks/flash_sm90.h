@@ -3,7 +3,7 @@
 //   kDim, kGated               the head dimension, and whether logits get Problem::gates
 //   kKeyStages, kValueStages   tiles in flight
 //   kClaimAhead                key tiles left to load when a block claims its next job
-//   kSectionJobs               jobs in a section (see job_at)
+//   kSectionJobs               jobs in a section (see JobList)
 #ifndef HAWKEYE_BLOCKS_FLASH_SM90_H
 #define HAWKEYE_BLOCKS_FLASH_SM90_H
 
@@ -208,16 +208,8 @@ class Consumer {
   __device__ float scale() const { return Config::kGated ? 1 : scale_; }
 
   __device__ void add_bias() {
-    if constexpr (!Config::kGated) return;
-    const GateTile& gates = shared_.gates[gate_at_.stage];
-#pragma unroll
-    for (int k = 0; k < kTile / 16; ++k) {
-      const float4 bias = gates.bias[4 * k + lane_index() % 4];
-      const float of_score[] = {bias.x, bias.y, bias.x, bias.y, bias.z, bias.w, bias.z, bias.w};
-#pragma unroll
-      for (int i = 0; i < 8; ++i)
-        scores_[8 * k + i] = fmaf(scores_[8 * k + i], scale_, of_score[i]);
-    }
+    if constexpr (Config::kGated)
+      scale_and_bias(scores_, scale_, shared_.gates[gate_at_.stage].bias);
   }
 
   __device__ void end_softmax() {
@@ -288,55 +280,26 @@ __global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ Pr
   }
 }
 
-/// The sizes of q, k, v and the output, which have `step_axis` 1 or 2 and heads on the other.
-struct Sizes {
-  int batch = 0, heads = 0, steps = 0, dim = 0, step_axis = 0;
-
-  /// Leaves `dim` 0 unless the first three inputs and the output are fit to be those tensors.
-  Sizes(const hawkeye_call* call, int inputs, int step_axis) : step_axis(step_axis) {
-    if (!has_arity(call, inputs, 1)) return;
-    const hawkeye_tensor& q = call->in[0];
-    for (const hawkeye_tensor* tensor : {&q, call->in + 1, call->in + 2, call->out}) {
-      if (!is(*tensor, HAWKEYE_BF16, 4) || !same_shape(*tensor, q)) return;
-    }
-    if (q.shape[3] != 64 && q.shape[3] != 128) return;
-    if (element_count(q) == 0 || element_count(q) / q.shape[3] > INT32_MAX / 2) return;
-    batch = q.shape[0], heads = q.shape[3 - step_axis], steps = q.shape[step_axis];
-    dim = q.shape[3];
-  }
-
-  int tiles() const { return ceil_div(steps, kTile); }
-  float scale() const { return kLog2E / sqrtf(dim); }
-};
-
 /// Launches right behind the kernel that fills `claimed` and `gates`, and overlaps its end.
 template <typename Config>
 int launch_attention(const hawkeye_call* call, const Sizes& sizes, unsigned* claimed,
                      const GateTile* gates) {
   static_assert(sizeof(Shared<Config>) <= 227 * 1024);
-  const int64_t dim = sizes.dim, heads = sizes.heads, steps = sizes.steps;
-  const bool heads_inside = sizes.step_axis == 1;
   const auto describe = [&](CUtensorMap& map, const hawkeye_tensor& tensor) {
     return encode_tensor_map<4>(
         map, {.data = tensor.data,
               .element_bytes = 2,
-              .sizes = {dim, steps, heads, sizes.batch},
+              .sizes = {sizes.dim, sizes.steps, sizes.heads, sizes.batch},
               .box = {kPanelWidth, kTile, 1, 1},
-              .strides = {1, heads_inside ? heads * dim : dim, heads_inside ? dim : steps * dim,
-                          heads * steps * dim}});
+              .strides = {1, sizes.step_stride(), sizes.head_stride(), sizes.batch_stride()}});
   };
-  Problem problem{.heads = sizes.heads,
-                  .sequences = sizes.batch * sizes.heads,
-                  .tiles = sizes.tiles(),
-                  .section = ceil_div(Config::kSectionJobs, sizes.tiles()),
-                  .scale = sizes.scale(),
-                  .claimed = claimed,
-                  .gates = gates};
+  Problem problem{
+      .jobs = {sizes, Config::kSectionJobs, gates}, .scale = sizes.scale(), .claimed = claimed};
   if (!describe(problem.q, call->in[0]) || !describe(problem.k, call->in[1]) ||
       !describe(problem.v, call->in[2]) || !describe(problem.out, call->out[0])) {
     return cudaErrorInvalidValue;
   }
-  const unsigned blocks = min(problem.sequences * problem.tiles, sm_count());
+  const unsigned blocks = min(sizes.jobs(), sm_count());
   return launch(attend<Config>,
                 {.grid = blocks,
                  .block = kThreads,

@@ -3,31 +3,21 @@
 #ifndef HAWKEYE_BLOCKS_FLASH_SM90_PIPELINE_H
 #define HAWKEYE_BLOCKS_FLASH_SM90_PIPELINE_H
 
-#include <hawkeye/blocks/forget_gates.h>
+#include <hawkeye/blocks/flash_jobs.h>
 #include <hawkeye/sm90/tma.h>
 #include <hawkeye/sm90/warpgroup.h>
 
 namespace hawkeye::flash {
 
-constexpr int kTile = GateTile::kSteps;  // Queries in a job, and keys in a step.
 constexpr int kPanelWidth = 64;
 constexpr int kPanelBytes = kTile * kPanelWidth * 2;
 constexpr int kConsumerWarps = 8;
 
 struct Problem {
   CUtensorMap q, k, v, out;  ///< Axes: dim, step, head, batch.
-  int heads;                 ///< In one batch entry.
-  int sequences;             ///< Heads in all batch entries.
-  int tiles;                 ///< In one sequence.
-  int section;               ///< Sequences that are worked on together.
-  float scale;               ///< From q . k to bits.
-  unsigned* claimed;         ///< Counts jobs past each block's first. The kernel before zeroes it.
-  const GateTile* gates;     ///< [sequence, tile], if the op has gates.
-};
-
-/// One tile of queries, against `steps` tiles of keys from its own backwards. No steps: the end.
-struct alignas(16) Job {
-  int batch, head, tile, steps;
+  JobList jobs;
+  float scale;        ///< From q . k to bits.
+  unsigned* claimed;  ///< Counts jobs past each block's first. The kernel before zeroes it.
 };
 
 template <int kDim>
@@ -101,29 +91,13 @@ struct Shared {
   }
 };
 
-/// Jobs go section by section, so that the keys and values in use fit L2, and longest first within
-/// a section, so that blocks finish together. An incomplete section comes first.
-template <bool kGated>
-__device__ inline Job job_at(const Problem& problem, unsigned index) {
-  const int rank = index / problem.tiles;
-  if (rank >= problem.sequences) return {};
-  const int remainder = problem.sequences % problem.section;
-  const int size = rank < remainder ? remainder : problem.section;
-  const int first = rank < remainder ? 0 : rank - (rank - remainder) % size;
-  const int within = index - first * problem.tiles;
-  const int sequence = first + within % size, tile = problem.tiles - 1 - within / size;
-  int oldest = 0;
-  if constexpr (kGated) oldest = oldest_needed_tile(problem.gates + sequence * problem.tiles, tile);
-  return {sequence / problem.heads, sequence % problem.heads, tile, tile + 1 - oldest};
-}
-
 /// A whole warp. It claims each job as late as it can, which is what balances the blocks.
 template <typename Config>
 __device__ inline void schedule(const Problem& problem, Shared<Config>& shared) {
   if constexpr (Config::kGated) grid_dependency_wait();
   unsigned index = blockIdx.x;
   for (Ring<2> at;; at.advance()) {
-    const Job job = job_at<Config::kGated>(problem, index);
+    const Job job = problem.jobs.at<Config::kGated>(index);
     JobSlot& slot = shared.slots[at.stage];
     slot.stored.wait(at.phase ^ 1);
     if (elect_one()) {
@@ -159,9 +133,8 @@ __device__ inline void load_keys(const Problem& problem, Shared<Config>& shared)
       full.arrive_expect_tx(kBytes);
       shared.keys[at.stage].load(problem.k, job, job.tile - step, full, Evict::kNormal);
       if constexpr (Config::kGated) {
-        const int tile = (job.batch * problem.heads + job.head) * problem.tiles + job.tile - step;
-        bulk_load(shared_address(&shared.gates[gate_at.stage]), problem.gates + tile,
-                  sizeof(GateTile), full);
+        bulk_load(shared_address(&shared.gates[gate_at.stage]),
+                  problem.jobs.gates_of(job) + job.tile - step, sizeof(GateTile), full);
       }
       if (Config::kStagger && !started) shared.wait_for_first_queries();
       started = true;

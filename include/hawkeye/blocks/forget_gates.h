@@ -139,6 +139,18 @@ __device__ inline void summarize_gate_tile(const GateInputs& in, int batch, int 
   out.least_diagonal = -all.w;
 }
 
+/// Turns a thread's part of q . k into logits. `bias` starts at the first of its keys.
+template <int kScores>
+__device__ inline void scale_and_bias(float (&scores)[kScores], float scale, const float4* bias) {
+#pragma unroll
+  for (int k = 0; k < kScores / 8; ++k) {
+    const float4 four = bias[4 * k + lane_index() % 4];
+    const float of_score[] = {four.x, four.y, four.x, four.y, four.z, four.w, four.z, four.w};
+#pragma unroll
+    for (int i = 0; i < 8; ++i) scores[8 * k + i] = fmaf(scores[8 * k + i], scale, of_score[i]);
+  }
+}
+
 /// By a whole warp: the oldest tile of keys that the queries of `tile` need, given their head's
 /// tiles. By Cauchy-Schwarz, no logit in an older tile j passes
 ///   query_norm * key_norm[j] + max_bias[j] + (totals of tiles j + 1 to `tile`),
