@@ -13,33 +13,9 @@ namespace {
 
 using namespace hawkeye;
 
-constexpr int kKeyStages = 2;             // tune: 2, 3
-constexpr int kValueStages = 2;           // tune: 2, 3
-constexpr int kClaimAhead = 2;            // tune: 1, 2, 4
-constexpr int kSectionJobs = 256;         // tune: 128, 256, 512
-constexpr bool kEarly = true;             // tune: false, true
-constexpr int kEarlyFragments = 3;        // tune: 2, 3, 4
-constexpr bool kLateWait = true;          // tune: false, true
-constexpr bool kStagger = true;           // tune: false, true
-constexpr int kTurn = 0;                  // tune: 0, 1, 2
-constexpr bool kQueryInRegisters = true;  // tune: false, true
-constexpr int kDecayToMeasure = 80;       // tune: 50, 80, 120
-
-template <int kHeadDim>
-struct Config {
-  static constexpr int kDim = kHeadDim;
-  static constexpr bool kGated = true;
-  static constexpr int kKeyStages = ::kKeyStages * 128 / kDim;
-  static constexpr int kValueStages = ::kValueStages * 128 / kDim;
-  static constexpr int kClaimAhead = ::kClaimAhead;
-  static constexpr int kSectionJobs = ::kSectionJobs;
-  static constexpr bool kEarly = ::kEarly;
-  static constexpr auto kEarlyFragments = ::kEarlyFragments;
-  static constexpr auto kLateWait = ::kLateWait;
-  static constexpr auto kStagger = ::kStagger;
-  static constexpr int kTurn = ::kTurn;
-  static constexpr bool kQueryInRegisters = ::kQueryInRegisters;
-};
+constexpr int kKeyBuffers = 2;       // tune: 2, 3
+constexpr int kSectionJobs = 256;    // tune: 128, 256, 512
+constexpr int kDecayToMeasure = 80;  // tune: 50, 80, 120
 
 }  // namespace
 
@@ -52,7 +28,6 @@ extern "C" int hawkeye_run(const hawkeye_call* call) {
   if (sizes.dim == 0) return HAWKEYE_UNSUPPORTED;
   if (const int error = flash::launch_gate_summary(call, sizes, kDecayToMeasure)) return error;
   const flash::GateWorkspace workspace(call, sizes);
-  const auto run =
-      sizes.dim == 64 ? flash::launch_attention<Config<64>> : flash::launch_attention<Config<128>>;
-  return run(call, sizes, workspace.claimed, workspace.gates);
+  const flash::JobList jobs(sizes, kSectionJobs, workspace.gates);
+  return flash::launch_attention<true, kKeyBuffers>(call, sizes, jobs, workspace.claimed);
 }

@@ -1,9 +1,5 @@
 // Causal attention on Hopper, with or without forget gates: the warpgroups that compute, and the
-// launch. A Config has:
-//   kDim, kGated               the head dimension, and whether logits get Problem::gates
-//   kKeyStages, kValueStages   tiles in flight
-//   kClaimAhead                key tiles left to load when a block claims its next job
-//   kSectionJobs               jobs in a section (see JobList)
+// launch.
 #ifndef HAWKEYE_BLOCKS_FLASH_SM90_H
 #define HAWKEYE_BLOCKS_FLASH_SM90_H
 
@@ -41,7 +37,6 @@ class Consumer {
 
  private:
   static constexpr int kDim = Config::kDim;
-  static constexpr int kEarlyFragments = Config::kEarlyFragments;
   using Softmax = FlashSoftmax<kTile>;
 
   __device__ Consumer(Shared<Config>& shared, float scale, Softmax::Scores& scores,
@@ -64,16 +59,10 @@ class Consumer {
     for (;;) {
       for (int step = 1; step < steps; ++step) {
         multiply<true, true>(step > 1);
-        await_scores<2>();
-        if constexpr (Config::kGated && Config::kEarly) in_place([&] { add_bias(); });
-        await_weights<1, 0, kEarlyFragments>();
-        in_place([&] {
-          if constexpr (!Config::kEarly) add_bias();
-          softmax_.template weigh<0, kEarlyFragments>(scores_, scale(), weights_);
-        });
-        await_output<kEarlyFragments>();
-        softmax_.template weigh<kEarlyFragments>(scores_, scale(), weights_);
-        softmax_.settle(scores_, scale(), weights_, output_);
+        await_scores<1>();
+        if constexpr (Config::kGated) in_place([&] { add_bias(); });
+        await_output();
+        softmax_.next(scores_, scale(), weights_, output_);
         end_softmax();
       }
       const uint32_t finishing = slot.stage;
@@ -87,7 +76,7 @@ class Consumer {
         return publish_output(finishing);
       }
       multiply<true, true>(accumulate);
-      await_scores<2>();
+      await_scores<1>();
       float2 maxima = {};
       in_place([&] { maxima = mask_diagonal(); });
       await_output();
@@ -105,12 +94,8 @@ class Consumer {
   }
 
   // Named barrier 1 + g is warpgroup g's turn.
-  __device__ void take_turn() const {
-    if constexpr (Config::kTurn != 0) named_barrier_sync(1 + warp_ / 4, 2 * kWarpgroupThreads);
-  }
-  __device__ void pass_turn() const {
-    if constexpr (Config::kTurn != 0) named_barrier_arrive(2 - warp_ / 4, 2 * kWarpgroupThreads);
-  }
+  __device__ void take_turn() const { named_barrier_sync(1 + warp_ / 4, 2 * kWarpgroupThreads); }
+  __device__ void pass_turn() const { named_barrier_arrive(2 - warp_ / 4, 2 * kWarpgroupThreads); }
 
   /// Where this lane points ldmatrix and stmatrix, for 16 columns of the warp's 16 rows.
   __device__ uint32_t fragment_address(uint32_t slot, int k) const {
@@ -123,20 +108,15 @@ class Consumer {
   __device__ int begin_job(Ring<2> slot) {
     shared_.slots[slot.stage].loaded.wait(slot.phase);
     const int steps = shared_.slots[slot.stage].job.steps;
-    if constexpr (Config::kQueryInRegisters) {
 #pragma unroll
-      for (int k = 0; k < kDim / 16; ++k) ldmatrix_x4(queries_[k], fragment_address(slot.stage, k));
-    } else {
-      query_tile_ = descriptor_k_major(shared_.queries[slot.stage].address() + warp_ / 4 * 8192);
-    }
+    for (int k = 0; k < kDim / 16; ++k) ldmatrix_x4(queries_[k], fragment_address(slot.stage, k));
     return __shfl_sync(kAllLanes, steps, 0);
   }
 
   template <bool kScores, bool kOutput>
   __device__ void multiply(bool accumulate) {
     if constexpr (kScores) shared_.key_ring.full[key_at_.stage].wait(key_at_.phase);
-    if constexpr (kOutput && !Config::kLateWait)
-      shared_.value_ring.full[value_at_.stage].wait(value_at_.phase);
+    if constexpr (kOutput) shared_.value_ring.full[value_at_.stage].wait(value_at_.phase);
     const uint64_t keys = descriptor_k_major(shared_.keys[key_at_.stage].address());
     const uint64_t values =
         descriptor_mn_major(shared_.values[value_at_.stage].address(), kPanelBytes);
@@ -151,29 +131,19 @@ class Consumer {
 #pragma unroll
       for (int k = 0; k < kDim / 16; ++k) {
         const int offset = (k / 4 * kPanelBytes + k % 4 * 32) / 16;
-        if constexpr (Config::kQueryInRegisters) {
-          wgmma_bf16(scores_, queries_[k], keys + offset, k > 0);
-        } else {
-          wgmma_bf16(scores_, query_tile_ + offset, keys + offset, k > 0);
-        }
+        wgmma_bf16(scores_, queries_[k], keys + offset, k > 0);
       }
       wgmma_commit();
     }
-    if constexpr (Config::kTurn == 1) pass_turn();
     if constexpr (kOutput) {
-      if constexpr (Config::kLateWait) {
-        shared_.value_ring.full[value_at_.stage].wait(value_at_.phase);
-        wgmma_fence();
-      }
 #pragma unroll
       for (int k = 0; k < kTile / 16; ++k) {
-        if (k == kEarlyFragments) wgmma_commit();
         wgmma_bf16<Major::kK, Major::kMN>(output_, weights_[k], values + k * kPanelWidth * 2,
                                           accumulate || k > 0);
       }
       wgmma_commit();
     }
-    if constexpr (Config::kTurn == 2) pass_turn();
+    pass_turn();
   }
 
   template <int kPending>
@@ -183,18 +153,11 @@ class Consumer {
     release(shared_.key_ring, key_at_);
   }
 
-  /// After this, fragments kFrom to kTo of the weights may be overwritten.
-  template <int kPending, int kFrom, int kTo>
-  __device__ void await_weights() {
-    wgmma_wait<kPending>();
-#pragma unroll
-    for (int k = kFrom; k < kTo; ++k) fence_registers(weights_[k]);
-  }
-
-  template <int kFreeFragments = 0>
   __device__ void await_output() {
-    await_weights<0, kFreeFragments, kTile / 16>();
+    wgmma_wait<0>();
     fence_registers(output_);
+#pragma unroll
+    for (auto& fragment : weights_) fence_registers(fragment);
     release(shared_.value_ring, value_at_);
   }
 
@@ -208,8 +171,9 @@ class Consumer {
   __device__ float scale() const { return Config::kGated ? 1 : scale_; }
 
   __device__ void add_bias() {
-    if constexpr (Config::kGated)
+    if constexpr (Config::kGated) {
       scale_and_bias(scores_, scale_, shared_.gates[gate_at_.stage].bias);
+    }
   }
 
   __device__ void end_softmax() {
@@ -255,7 +219,6 @@ class Consumer {
   Ring<Config::kKeyStages> key_at_;
   Ring<Config::kValueStages> value_at_;
   Ring<Config::kKeyStages + 1> gate_at_;
-  uint64_t query_tile_;
   uint32_t queries_[kDim / 16][4];
   Softmax::Scores& scores_;
   Softmax::Weights& weights_;
@@ -280,10 +243,9 @@ __global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ Pr
   }
 }
 
-/// Launches right behind the kernel that fills `claimed` and `gates`, and overlaps its end.
 template <typename Config>
-int launch_attention(const hawkeye_call* call, const Sizes& sizes, unsigned* claimed,
-                     const GateTile* gates) {
+int launch_with(const hawkeye_call* call, const Sizes& sizes, const JobList& jobs,
+                unsigned* claimed) {
   static_assert(sizeof(Shared<Config>) <= 227 * 1024);
   const auto describe = [&](CUtensorMap& map, const hawkeye_tensor& tensor) {
     return encode_tensor_map<4>(
@@ -293,8 +255,7 @@ int launch_attention(const hawkeye_call* call, const Sizes& sizes, unsigned* cla
               .box = {kPanelWidth, kTile, 1, 1},
               .strides = {1, sizes.step_stride(), sizes.head_stride(), sizes.batch_stride()}});
   };
-  Problem problem{
-      .jobs = {sizes, Config::kSectionJobs, gates}, .scale = sizes.scale(), .claimed = claimed};
+  Problem problem{.jobs = jobs, .scale = sizes.scale(), .claimed = claimed};
   if (!describe(problem.q, call->in[0]) || !describe(problem.k, call->in[1]) ||
       !describe(problem.v, call->in[2]) || !describe(problem.out, call->out[0])) {
     return cudaErrorInvalidValue;
@@ -306,6 +267,15 @@ int launch_attention(const hawkeye_call* call, const Sizes& sizes, unsigned* cla
                  .shared_bytes = sizeof(Shared<Config>),
                  .overlap_previous = true},
                 call, problem);
+}
+
+/// Launches right behind the kernel that fills `claimed` and the gates, and overlaps its end.
+template <bool kGated, int kKeyBuffers>
+int launch_attention(const hawkeye_call* call, const Sizes& sizes, const JobList& jobs,
+                     unsigned* claimed) {
+  return sizes.dim == 64
+             ? launch_with<Variant<64, kGated, kKeyBuffers>>(call, sizes, jobs, claimed)
+             : launch_with<Variant<128, kGated, kKeyBuffers>>(call, sizes, jobs, claimed);
 }
 
 }  // namespace hawkeye::flash

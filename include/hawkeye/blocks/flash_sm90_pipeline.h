@@ -12,6 +12,16 @@ namespace hawkeye::flash {
 constexpr int kPanelWidth = 64;
 constexpr int kPanelBytes = kTile * kPanelWidth * 2;
 constexpr int kConsumerWarps = 8;
+constexpr int kClaimAhead = 2;  // Tiles of keys left to load when a block claims its next job.
+
+/// The Config of the templates below. A buffer is 32 KB: one tile, or two narrow ones.
+template <int kHeadDim, bool kHasGates, int kKeyBuffers>
+struct Variant {
+  static constexpr int kDim = kHeadDim;
+  static constexpr bool kGated = kHasGates;
+  static constexpr int kKeyStages = kKeyBuffers * 128 / kDim;
+  static constexpr int kValueStages = 2 * 128 / kDim;
+};
 
 struct Problem {
   CUtensorMap q, k, v, out;  ///< Axes: dim, step, head, batch.
@@ -82,9 +92,6 @@ struct Shared {
     fence_mbarrier_init();
   }
 
-  /// All blocks start at once, on a cold cache. Loads that the first product does not need wait.
-  __device__ void wait_for_first_queries() { slots[0].loaded.wait(0); }
-
   __device__ Job wait_for_job(Ring<2> at) {
     slots[at.stage].posted.wait(at.phase);
     return slots[at.stage].job;
@@ -122,12 +129,11 @@ __device__ inline void load_keys(const Problem& problem, Shared<Config>& shared)
   constexpr uint32_t kBytes = sizeof(shared.keys[0]) + (Config::kGated ? sizeof(GateTile) : 0);
   Ring<Config::kKeyStages> at;
   Ring<Config::kKeyStages + 1> gate_at;
-  bool started = false;
   for (Ring<2> slot;; slot.advance()) {
     const Job job = shared.wait_for_job(slot);
     if (job.steps == 0) return;
     for (int step = 0; step < job.steps; ++step, at.advance(), gate_at.advance()) {
-      if (step == max(job.steps - Config::kClaimAhead, 0)) shared.nearly_done.arrive();
+      if (step == max(job.steps - kClaimAhead, 0)) shared.nearly_done.arrive();
       Mbarrier& full = shared.key_ring.full[at.stage];
       shared.key_ring.empty[at.stage].wait(at.phase ^ 1);
       full.arrive_expect_tx(kBytes);
@@ -136,8 +142,6 @@ __device__ inline void load_keys(const Problem& problem, Shared<Config>& shared)
         bulk_load(shared_address(&shared.gates[gate_at.stage]),
                   problem.jobs.gates_of(job) + job.tile - step, sizeof(GateTile), full);
       }
-      if (Config::kStagger && !started) shared.wait_for_first_queries();
-      started = true;
     }
   }
 }
@@ -146,7 +150,6 @@ __device__ inline void load_keys(const Problem& problem, Shared<Config>& shared)
 template <typename Config>
 __device__ inline void load_values(const Problem& problem, Shared<Config>& shared) {
   Ring<Config::kValueStages> at;
-  if (Config::kStagger) shared.wait_for_first_queries();
   for (Ring<2> slot;; slot.advance()) {
     const Job job = shared.wait_for_job(slot);
     if (job.steps == 0) return;
