@@ -1,4 +1,5 @@
 // Residual add and RMSNorm on Ampere, for widths that are a multiple of 8, up to 16,384.
+// Verified and tuned on Hopper: it has not run on Ampere.
 // signature: bfloat16[...,N], bfloat16[...,N], bfloat16[N] -> bfloat16[...,N], bfloat16[...,N]
 //
 // Hopper's design, which needs nothing that Ampere lacks: one pass, with each row in registers.

@@ -1,4 +1,5 @@
 // Softmax over the last axis on Ampere, for widths that are a multiple of 8, up to 262,144.
+// Verified and tuned on Hopper: it has not run on Ampere.
 // signature: bfloat16[...,N] -> bfloat16[...,N]
 //
 // As on Hopper, several blocks hold a row in their registers, for one read and one write. Ampere

@@ -3,7 +3,7 @@
 import pytest
 from conftest import ROOT
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("arch", ["sm_80", "sm_90"])]
 
 
 def assert_correct(hawkeye, op, arch, sizes, change):
@@ -20,7 +20,6 @@ def assert_correct(hawkeye, op, arch, sizes, change):
     assert verdict["status"] == "correct", verdict["reason"]
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("width", [1000, 50264, 262144])
 def test_softmax_takes_whole_slices_of_minus_infinity(hawkeye, arch, width):
     change = "inputs[0][::2, : WIDTH * 3 // 4] = float('-inf')"
@@ -28,9 +27,9 @@ def test_softmax_takes_whole_slices_of_minus_infinity(hawkeye, arch, width):
 
 
 @pytest.mark.parametrize("scale", [4, 1e5])
-def test_attention_follows_logits_far_above_the_diagonal_tile(hawkeye, scale):
+def test_attention_follows_logits_far_above_the_diagonal_tile(hawkeye, arch, scale):
     change = f"inputs[0] *= {scale}; inputs[1] *= {scale}"
-    assert_correct(hawkeye, "attention_causal", "sm_90", "B=1,H=3,T=700", change)
+    assert_correct(hawkeye, "attention_causal", arch, "B=1,H=3,T=700", change)
 
 
 GATES = {
@@ -44,5 +43,5 @@ GATES = {
 
 
 @pytest.mark.parametrize("case", GATES)
-def test_forgetting_attention_skips_only_what_has_decayed(hawkeye, case):
-    assert_correct(hawkeye, "forgetting_attention", "sm_90", "B=1,H=3,T=2000", GATES[case])
+def test_forgetting_attention_skips_only_what_has_decayed(hawkeye, arch, case):
+    assert_correct(hawkeye, "forgetting_attention", arch, "B=1,H=3,T=2000", GATES[case])

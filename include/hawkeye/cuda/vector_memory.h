@@ -19,51 +19,36 @@ struct alignas(4 * kCount) Words {
   }
 };
 
-#define HAWKEYE_LOAD(hint)                                                                 \
-  if constexpr (kCount == 4)                                                               \
-    asm volatile("ld.global" hint ".nc.v4.b32 {%0, %1, %2, %3}, [%4];"                     \
-                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])                          \
-                 : "l"(from));                                                             \
-  else                                                                                     \
-    asm volatile("ld.global" hint ".nc.v8.b32 {%0, %1, %2, %3, %4, %5, %6, %7}, [%8];"     \
-                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]), "=r"(w[4]), "=r"(w[5]), \
-                   "=r"(w[6]), "=r"(w[7])                                                  \
-                 : "l"(from))
-#define HAWKEYE_STORE(hint)                                                                    \
-  if constexpr (kCount == 4)                                                                   \
-    asm volatile("st.global" hint ".v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(w[0]),      \
-                 "r"(w[1]), "r"(w[2]), "r"(w[3]));                                             \
-  else                                                                                         \
-    asm volatile("st.global" hint ".v8.b32 [%0], {%1, %2, %3, %4, %5, %6, %7, %8};" ::"l"(to), \
-                 "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]), "r"(w[4]), "r"(w[5]), "r"(w[6]),  \
-                 "r"(w[7]))
-
-/// For data that the kernel never writes. With kStream, caches evict the line first.
-template <bool kStream = false, int kCount>
+/// For data that the kernel never writes.
+template <int kCount>
 __device__ inline Words<kCount> load_global(const Words<kCount>* from) {
   Words<kCount> words;
   uint32_t (&w)[kCount] = words.word;
-  if constexpr (kStream) {
-    HAWKEYE_LOAD(".cs");
+  if constexpr (kCount == 4) {
+    asm volatile("ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "l"(from));
   } else {
-    HAWKEYE_LOAD("");
+    asm volatile("ld.global.nc.v8.b32 {%0, %1, %2, %3, %4, %5, %6, %7}, [%8];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]), "=r"(w[4]), "=r"(w[5]),
+                   "=r"(w[6]), "=r"(w[7])
+                 : "l"(from));
   }
   return words;
 }
 
 /// For data that the kernel never reads back.
-template <bool kStream = false, int kCount>
+template <int kCount>
 __device__ inline void store_global(Words<kCount>* to, const Words<kCount>& words) {
   const uint32_t (&w)[kCount] = words.word;
-  if constexpr (kStream) {
-    HAWKEYE_STORE(".cs");
+  if constexpr (kCount == 4) {
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(w[0]), "r"(w[1]),
+                 "r"(w[2]), "r"(w[3]));
   } else {
-    HAWKEYE_STORE("");
+    asm volatile("st.global.v8.b32 [%0], {%1, %2, %3, %4, %5, %6, %7, %8};" ::"l"(to), "r"(w[0]),
+                 "r"(w[1]), "r"(w[2]), "r"(w[3]), "r"(w[4]), "r"(w[5]), "r"(w[6]), "r"(w[7]));
   }
 }
-
-#undef HAWKEYE_LOAD
-#undef HAWKEYE_STORE
 
 }  // namespace hawkeye
 
