@@ -144,8 +144,9 @@ std::string last_faults(const RunRecord& run, int agent) {
   const auto state = run.agents.find(agent);
   if (state == run.agents.end() || state->second.conversation == 0) return "";
   const auto& steps = run.conversation(state->second.conversation).steps;
-  const auto last = std::find_if(steps.rbegin(), steps.rend(),
-                                 [](const Step& step) { return !step.answers.empty(); });
+  // An overflow is a step without answers.
+  const auto last = std::ranges::find_if(steps.rbegin(), steps.rend(),
+                                         [](const Step& step) { return !step.answers.empty(); });
   if (last == steps.rend()) return "";
   std::string faults;
   for (const auto& answer : last->answers) {

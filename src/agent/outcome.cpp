@@ -34,7 +34,7 @@ std::string why_it_ended(const RunRecord& run) {
       {"time", "--max-time is spent"},
       {"target", "--target-speedup is reached"}};
   const auto found = sentences.find(run.ended->cause);
-  const std::string text = found == sentences.end() ? run.ended->cause : found->second;
+  std::string text = found == sentences.end() ? run.ended->cause : found->second;
   if (text.ends_with('.')) return text;
   return text + (run.usage.total() > 0 ? ": " + describe_spend(run) : "") + '.';
 }

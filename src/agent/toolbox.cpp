@@ -150,6 +150,7 @@ Answered Toolbox::fenced_kernel(const std::string& source) {
   return evaluate({{"note", text.substr(0, text.find("```"))}});
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it is an entry of table()
 Answered Toolbox::write_kernel(const Json& arguments) {
   std::string source = arguments["source"];
   if (const auto blocks = fenced_blocks(source);

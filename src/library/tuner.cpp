@@ -49,7 +49,8 @@ class Sweep {
     std::vector<KnobChoice> order;
     order.reserve(tried_.size());
     for (const auto& [choice, variant] : tried_) order.push_back(choice);
-    std::ranges::stable_sort(order, {}, [&](const auto& choice) { return time_of(choice); });
+    std::ranges::sort(order, {},
+                      [&](const auto& choice) { return std::pair(time_of(choice), choice); });
     return order;
   }
 

@@ -83,7 +83,7 @@ struct RunRecord {
   OpRequest op_request() const;
 
   /// The oldest ancestor of a candidate, which may be itself.
-  const RecordedCandidate& root_of(const RecordedCandidate& candidate) const;
+  const RecordedCandidate& root_of(const RecordedCandidate& descendant) const;
 
   /// "library gemm_bf16/sm_90.cu, tuned", "model, turn 12, from library softmax_bf16/sm_90.cu".
   std::string provenance(const RecordedCandidate& candidate) const;

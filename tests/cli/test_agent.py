@@ -83,11 +83,16 @@ def test_the_users_documents_and_prompts_and_the_cap_on_idle_replies(hawkeye, tm
     assert (outcome["ended"], outcome["turns"], len(requests)) == ("idle", 1, 13)
 
 
-def test_a_port_shows_the_cells_that_differ(hawkeye, tmp_path):
+def test_a_port_shows_the_cells_that_differ_and_compile_only_claims_nothing(hawkeye, tmp_path):
     (tmp_path / "sm_80.cu").write_text(kernel(gpu=True))
-    _, requests = run_script(hawkeye, tmp_path, [], "--from", "sm_80.cu", "--compile-only")
+    flags = ["--from", "sm_80.cu", "--compile-only"]
+    outcome, requests = run_script(hawkeye, tmp_path, [attempt(kernel())], *flags)
     for words in ("__global__ void affine", "written for sm_80", "mma_unit. There:"):
         assert words in requests[0].last
+    assert requests[1].last.startswith("not_run")
+    ported = outcome["candidates"][-1]
+    assert (outcome["best"], ported["status"], ported["speedup"]) == (None, "not_run", None)
+    assert "--replay" in outcome["reason"]
 
 
 def test_agents_think_at_once_and_share_turns_and_results(hawkeye, tmp_path):

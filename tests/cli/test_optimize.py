@@ -1,11 +1,12 @@
 """`hawkeye optimize`: the loop, the library, the pool, replay and bad input."""
 
+import json
 import socket
 from pathlib import Path
 
 import pytest
 from affine import attempt, events, kernel, write_op
-from model_server import ModelServer
+from model_server import Fault, ModelServer
 
 ROOT = Path(__file__).parents[2]
 QUICK = ["--arch", "cpu", "--baseline", "eager"]
@@ -74,15 +75,21 @@ def test_with_no_model_and_no_match_it_says_how_to_configure_one(hawkeye, tmp_pa
     assert "--model" in result.stderr
 
 
-def test_compile_only_reports_no_speed(hawkeye, tmp_path):
-    with ModelServer([attempt(kernel())]) as server:
-        flags = [*QUICK, *server.flags(), "--compile-only", "--json"]
-        result = hawkeye("optimize", write_op(tmp_path), *flags)
-    assert server.requests[1].results[-1].startswith("not_run")
-    assert result.json["best"] is None
-    (candidate,) = result.json["candidates"]
-    assert (candidate["status"], candidate["speedup"]) == ("not_run", None)
-    assert "--replay" in result.json["reason"]
+def test_a_winner_that_fails_its_last_measurement_gives_way(hawkeye, tmp_path):
+    script = [attempt(kernel()), attempt(kernel("y[i] = x[i]")), Fault(401)]
+    with ModelServer(script) as server:
+        hawkeye("optimize", write_op(tmp_path), *QUICK, *server.flags(), "--out", "run", expect=3)
+    # Pretend that the wrong kernel had slipped through once.
+    log = tmp_path / "run/events.jsonl"
+    right, wrong = events(log.parent, "candidate")
+    lucky = wrong | {"verdict": right["verdict"], "improved": True}
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    log.write_text("".join(json.dumps(lucky if e == wrong else e) + "\n" for e in lines))
+
+    result = hawkeye("optimize", "--resume", "run", "--model", "none", "--json", expect=0)
+    assert "candidate 2 failed when measured again" in result.stderr
+    assert result.json["best"]["id"] == 1
+    assert (tmp_path / "run/best.cpp").read_text() == kernel()
 
 
 def test_a_broken_op_costs_no_token_and_leaves_no_folder(hawkeye, tmp_path):

@@ -1,6 +1,9 @@
 #include "run/run.hpp"
 
 #include <gtest/gtest.h>
+#include <sys/resource.h>
+
+#include <csignal>
 
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -82,6 +85,21 @@ TEST_F(RunFolder, TheNextBestLeadsWhenTheBestFailsAgain) {
   run->append(Remeasured{.candidate = 1, .verdict = {.status = Status::kCrash}});
   EXPECT_EQ(read_run(folder).best(), nullptr);
   EXPECT_FALSE(fs::exists(folder / "best.cpp"));
+}
+
+TEST_F(RunFolder, AWriteThatFailsHalfWayLeavesTheLogWhole) {
+  const std::string before = read_file(log);
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit full{before.size() + 10, usual.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &full);
+  const std::string error = error_of([&] { run->append(Ended{"turns"}); });
+  setrlimit(RLIMIT_FSIZE, &usual);
+
+  EXPECT_TRUE(contains(error, "Make room"));
+  EXPECT_FALSE(run->record().ended);
+  EXPECT_EQ(read_file(log), before);
 }
 
 TEST_F(RunFolder, HasOneWriter) {
