@@ -1,4 +1,4 @@
-"""Runs an Ampere, Blackwell or MI350 kernel on the host, against a model of its instructions.
+"""Runs a GPU kernel on the host, against a model of its instructions.
 
 The kernel and the device headers are compiled as they are, with each `asm` statement turned into
 a call that interprets its text. That tests index arithmetic, descriptors and barrier protocols

@@ -11,11 +11,14 @@ from emulator import ROOT, Emulator, KernelError, UnsupportedError
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 # Ragged on every axis, with more steps than stages and more tiles than the emulated chip holds.
-SCAN_SHAPES = [{"B": 1, "T": 150, "H": 1, "D": 128}, {"B": 2, "T": 70, "H": 2, "D": 64}]
+SCAN_SHAPES = [{"B": 1, "T": 330, "H": 1, "D": 128}, {"B": 2, "T": 50, "H": 2, "D": 64}]
 REFERENCES = {
     "linear_attention/sm_80.cu": SCAN_SHAPES,
     "rebased_attention/sm_80.cu": SCAN_SHAPES,
     "deltanet/sm_80.cu": SCAN_SHAPES,
+    "linear_attention/sm_90.cu": SCAN_SHAPES,
+    "rebased_attention/sm_90.cu": SCAN_SHAPES,
+    "deltanet/sm_90.cu": SCAN_SHAPES,
     "gemm_bf16/sm_100.cu": [{"M": 600, "N": 320, "K": 200}, {"M": 1, "N": 64, "K": 520}],
     "gemm_fp8/sm_100.cu": [{"M": 600, "N": 320, "K": 400}],
     "gemm_mxfp4/sm_100.cu": [{"M": 600, "N": 384, "K": 640}],
@@ -119,6 +122,15 @@ def test_reference_kernel_computes_its_op_and_declines_others(emulator, name):
             run(other_inputs, other_outputs)
 
 
+def test_scan_with_few_heads_carries_its_state_into_later_segments(emulator):
+    kernel = ROOT / "reference_kernels/rebased_attention/sm_90.cu"
+    inputs, like, exact = draw(kernel.parent / "op.py", {"B": 1, "T": 1100, "H": 1, "D": 64})
+    (result,) = emulator.run(emulator.build(emulator.preprocess(kernel)), inputs, like, seed=0)
+    # One block would leave the emulated chip idle, so time is cut into segments of 512 steps.
+    result, expected = result[:, 512:].double(), exact[0][:, 512:]
+    assert ((result - expected).abs() <= 2e-2 * (expected.abs() + expected.abs().mean())).all()
+
+
 @pytest.mark.parametrize("name", list(cell_kernels()))
 def test_cell_kernel_computes_its_op(emulator, name):
     sizes = next(sizes for prefix, sizes in CELL_SIZES.items() if name.startswith(prefix))
@@ -133,6 +145,7 @@ def test_cell_kernel_computes_its_op(emulator, name):
         ("gemm_mxfp4/sm_100.cu", "k % 2 * 2", "0"),
         ("gemm_nvfp4/sm_100.cu", "second ? i : kPanels - 1 - i", "i"),
         ("linear_attention/sm_80.cu", "cp_async_wait<0>();", "cp_async_wait<1>();"),
+        ("deltanet/sm_90.cu", "wgmma_wait<1>();", "wgmma_wait<2>();"),
         ("linear_attention/sm_100.cu", "wait_for_tmem(shared.masked, chunk);", ""),
         ("linear_attention/gfx950.hip", "(kStages - 2) * kCopies", "(kStages - 2) * kCopies + 1"),
         (

@@ -74,6 +74,13 @@ inline auto __shfl_xor_sync(unsigned, auto value, int bits) {
   return emulator::from_lane(value, emulator::lane() ^ bits);
 }
 
+#define __ldcg __ldg
+
+template <typename T>
+constexpr T max(T a, T b) {
+  return a < b ? b : a;
+}
+
 struct alignas(8) uint2 {
   unsigned x, y;
 };

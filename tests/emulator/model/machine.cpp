@@ -18,7 +18,7 @@ dim3 threadIdx, blockIdx, blockDim, gridDim;
 namespace emulator {
 namespace {
 
-constexpr size_t kStackBytes = 64 * 1024;
+constexpr size_t kStackBytes = 512 * 1024;  // std::regex recurses on each character of a wgmma.
 
 struct Fiber {
   Thread thread;

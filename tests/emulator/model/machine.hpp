@@ -48,6 +48,8 @@ struct Thread {
   /// Copies that finish only when the thread waits for them: closed groups, then the open one.
   std::deque<std::vector<Action>> copies;
   std::vector<Action> open_copies;
+  std::deque<std::vector<Action>> products;  ///< The same, for wgmma.
+  std::vector<Action> open_products;
 };
 
 struct Cluster {

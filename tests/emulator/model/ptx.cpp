@@ -41,13 +41,24 @@ size_t for_each_element(const CUtensorMap& map, const std::vector<int64_t>& corn
   return count * bytes;
 }
 
-// A load's box is undefined from its start until it lands. A store reads its box as late as it may.
+// The box is undefined from now until it lands.
+void start_load(const CUtensorMap& map, const std::vector<int64_t>& corner, uint32_t box,
+                uint32_t barrier) {
+  for_each_element(map, corner, box, [](auto* to, auto*, size_t n) { std::memset(to, 0xff, n); });
+  cluster().unordered.push_back([=] {
+    const size_t landed = for_each_element(map, corner, box, [](auto* to, auto* from, size_t n) {
+      from ? std::memcpy(to, from, n) : std::memset(to, 0, n);
+    });
+    signal_mbarrier(barrier, 0, -static_cast<int64_t>(landed));
+  });
+}
+
+// A store reads its box as late as it may.
 void copy_tensor(const Instruction& in) {
   const bool stores = in.has(".global.shared");
   const size_t first = stores ? 0 : 1;
   const CUtensorMap map = *reinterpret_cast<const CUtensorMap*>(in[first]);
   require(in.has("." + std::to_string(map.rank) + "d"), "the copy's rank is not its map's");
-  require(!in.has("multicast"), "no model of multicast copies");
   std::vector<int64_t> corner;
   for (uint32_t axis = 0; axis < map.rank; ++axis) corner.push_back(int32_t(in[first + 1 + axis]));
   const auto last = static_cast<uint32_t>(in[first + 1 + map.rank]);
@@ -62,13 +73,12 @@ void copy_tensor(const Instruction& in) {
   const auto box = static_cast<uint32_t>(in[0]);
   require(in.has("cta_group::2") || box >> kRankShift == last >> kRankShift,
           "a copy signals another block's mbarrier");
-  for_each_element(map, corner, box, [](auto* to, auto*, size_t n) { std::memset(to, 0xff, n); });
-  cluster().unordered.push_back([=] {
-    const size_t landed = for_each_element(map, corner, box, [](auto* to, auto* from, size_t n) {
-      from ? std::memcpy(to, from, n) : std::memset(to, 0, n);
-    });
-    signal_mbarrier(last, 0, -static_cast<int64_t>(landed));
-  });
+  if (!in.has("multicast")) return start_load(map, corner, box, last);
+  require(!in.has("cta_group"), "no model of multicast copies for pairs");
+  const uint64_t blocks = in[first + 2 + map.rank];
+  for (size_t rank = 0; blocks >> rank != 0; ++rank) {
+    if (blocks >> rank & 1) start_load(map, corner, in_block(box, rank), in_block(last, rank));
+  }
 }
 
 // The answer is opaque: here it is the index plus one, in the first 8 bytes.
