@@ -129,6 +129,7 @@ std::string signatures_text(const RunRecord& run) {
   Words blocks;
   for (const Signature& shape : run.opened->op.shapes) {
     std::vector<Words> rows;
+    rows.reserve(shape.inputs.size());
     for (const auto& tensor : shape.inputs)
       rows.push_back({"in", tensor.name, format_type(tensor)});
     for (const auto& tensor : shape.outputs)

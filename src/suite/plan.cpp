@@ -1,8 +1,8 @@
 #include "suite/plan.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
+#include <set>
 
 #include "run/run.hpp"
 #include "support/error.hpp"
@@ -109,12 +109,13 @@ class SuiteReader {
   static std::vector<Words> read_shapes(const Fields& fields) {
     std::vector<Words> shapes;
     const auto is_set = [](const Json& set) {
-      return set.is_string() && (set == "" || contains(set.get<std::string>(), "="));
+      const auto* text = set.get_ptr<const std::string*>();
+      return text != nullptr && (text->empty() || contains(*text, "="));
     };
     const Json& list = fields.json().at("shapes");
     for (const Json& shape : list.is_array() && !list.empty() ? list : Json::array({nullptr})) {
       const Json sets = shape.is_array() ? shape : Json::array({shape});
-      if (!std::all_of(sets.begin(), sets.end(), is_set))
+      if (!std::ranges::all_of(sets, is_set))
         fields.reject("shapes", R"(must be a list such as ["M=512,N=256", ["M=1", "M=8"]])");
       std::erase(shapes.emplace_back(sets), "");
     }
@@ -207,7 +208,7 @@ class SuiteReader {
           job.settings.arch = arch;
           job.settings.op.sets = sets;
           job.shape = file_safe(join(sets, "+"));
-          if (std::ranges::count(jobs_, job.id(), &SuiteJob::id) > 0) return job.id();
+          if (!ids_.insert(job.id()).second) return job.id();
           jobs_.push_back(job);
         }
       }
@@ -220,6 +221,7 @@ class SuiteReader {
   const std::vector<Architecture>& known_;
   Terms defaults_;
   std::vector<SuiteJob> jobs_;
+  std::set<std::string> ids_;
 };
 
 }  // namespace
@@ -230,7 +232,8 @@ std::string SuiteJob::id() const {
 
 SuitePlan read_suite(const fs::path& path, const RunSettings& defaults,
                      const std::vector<Architecture>& architectures) {
-  SuiteReader reader(path.parent_path(), defaults, architectures);
+  SuiteReader reader(fs::weakly_canonical(fs::absolute(path).parent_path()), defaults,
+                     architectures);
   SuitePlan plan;
   if (fs::is_directory(path)) {
     reader.add_folder(path);

@@ -85,8 +85,12 @@ class SuiteRunner {
         workers_[place].reset();  // An idle allocation is given back at once.
       });
     }
-    for (const size_t index : queue_)
-      finish(index, error_result(machine_lacks("{}", join(faults, "\n"))));
+    if (queue_.empty()) return;
+    const Error stranded = machine_lacks("{}", join(faults, "\n"));
+    log::error(fmt::format("no place is left for {} jobs on {}.\n{}", queue_.size(), arch,
+                           stranded.what()));
+    for (const size_t index : queue_) outcome_.results[index] = error_result(stranded);
+    write_summaries(outcome_, options_.out);
   }
 
   /// Returns why the place can take no more jobs; empty if there are none.

@@ -5,6 +5,8 @@ const SERIES_COLOURS = 6;
 
 const seriesClass = (index) => `series${index % SERIES_COLOURS}`;
 const timed = (run) => run.candidates.filter((candidate) => candidate.verdict.time_us);
+// A replay spends no turns, but its candidates keep theirs.
+const lastTurn = (run) => Math.max(run.turns, ...run.candidates.map(({ turn }) => turn));
 
 // An axis has `ticks`, and `share`, which takes a value to 0..1.
 function linearAxis(high, leastStep = 0) {
@@ -60,7 +62,7 @@ function progressChart(runs) {
   const measured = (run) => timed(run).filter((candidate) => candidate.verdict.speedup);
   const speedups = runs.flatMap(measured).map((candidate) => candidate.verdict.speedup);
   if (speedups.length === 0) return faint("No correct kernel was timed against a baseline.");
-  const turns = Math.max(1, ...runs.map((run) => run.turns));
+  const turns = Math.max(1, ...runs.map(lastTurn));
   const series = (marks, run, index) => {
     const steps = [];
     for (const { turn, improved, verdict } of measured(run)) {
@@ -70,7 +72,7 @@ function progressChart(runs) {
     }
     const dots = measured(run).map(({ id, turn, improved, verdict }) =>
       marks.dot(turn, verdict.speedup, improved ? "" : "behind", `${run.folder} #${id}: ${ratio(verdict.speedup)}`));
-    const line = steps.length > 0 && marks.line([...steps, [Math.max(run.turns, steps.at(-1)[0]), steps.at(-1)[1]]]);
+    const line = steps.length > 0 && marks.line([...steps, [lastTurn(run), steps.at(-1)[1]]]);
     return el("g", { class: seriesClass(index) }, line, dots);
   };
   const levels = runs.length === 1 ? baselineLevels(runs[0]) : [[1, "each run's fastest baseline"]];

@@ -13,7 +13,7 @@ function headline(run) {
     [winner ? duration(verdict.time_us) : "none", winner ? `best kernel, #${winner.id}` : "verified kernel"],
     ...Object.entries(verdict?.speedups ?? {}).map(([name, { value }]) => [ratio(value), `against ${name}`]),
     verdict?.roofline && [`${Math.round(100 * verdict.roofline.share)}%`, `of the ${verdict.roofline.bound} roof`],
-    [count(run.turns), "turns"],
+    [count(lastTurn(run)), "turns"],
     [cost(run), "cost"],
     [duration(run.seconds * 1e6), "in all"],
   ];
@@ -22,6 +22,7 @@ function headline(run) {
     el("h1", {}, `${run.name} for ${run.arch}`),
     faint(facts.filter(Boolean).join(" · ")),
     winner && el("p", {}, `The best kernel's origin: ${winner.origin}.`),
+    verdict?.warnings.map((warning) => el("p", { class: "bad" }, warning)),
     el("div", { class: "figures" },
       figures.filter((figure) => figure?.[0]).map(([value, words]) => el("div", {}, el("b", {}, value), words))),
   ];
