@@ -214,7 +214,7 @@ struct Problem {
 template <int Dim>
 void attend(const Problem& problem) {
   // Indexed by [segment][scan], as the work items are.
-  auto* sums = static_cast<typename Scanner<Dim>::State*>(problem.call->workspace);
+  auto* sums = static_cast<Scanner<Dim>::State*>(problem.call->workspace);
   const int64_t scans = problem.scans;
 #pragma omp parallel
   {

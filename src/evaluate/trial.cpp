@@ -136,7 +136,7 @@ std::optional<CallTime> Trial::call(const std::string& label) {
     if (judged) {
       std::string fault = judged->at("fault");
       const auto again = judged->contains("digest") ? call_and_judge(time) : std::nullopt;
-      if (again && again->value("digest", "") != judged->at("digest")) {
+      if (again && again->value("digest", "") != judged->value("digest", "")) {
         fault +=
             "\nThe result differs from run to run on the same inputs: look for a race, a missing "
             "barrier, or state kept between calls.";

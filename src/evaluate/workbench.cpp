@@ -136,7 +136,15 @@ void Workbench::find_peaks() {
     peaks_ = peaks;
     return;
   }
-  const Json measured = oracle_->ask("peaks");
+  // A busy machine measures low, so the best rates ever seen are kept.
+  Json measured = oracle_->ask("peaks");
+  const fs::path file = cache_folder() / "peaks" /
+                        fmt::format("{}-{}.json", machine_.device->uuid, machine_.device->units);
+  const Json earlier = Json::parse(fs::exists(file) ? read_file(file) : "", nullptr, false);
+  for (const auto& [name, rate] : measured.items()) {
+    if (earlier.contains(name) && earlier[name].is_number()) rate = std::max(rate, earlier[name]);
+  }
+  write_file(file, to_text(measured));
   peaks_ = {.card = "measured",
             .terabytes_per_second = measured.at("bytes_per_second").get<double>() / 1e12};
   if (const double flops = measured.at("flops_per_second"); flops > 0)

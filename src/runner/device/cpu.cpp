@@ -34,7 +34,7 @@ double now_us() {
   return static_cast<double>(time.tv_sec) * 1e6 + static_cast<double>(time.tv_nsec) / 1e3;
 }
 
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
 constexpr int kLanes = 16;
 #elif defined(__AVX__)
 constexpr int kLanes = 8;
@@ -111,7 +111,7 @@ const char* hk_attach(const char*, char**) { return hk_share(nullptr, nullptr); 
 
 void hk_evict(Span span) {
   for (size_t offset = 0; offset < span.bytes; offset += kLineBytes) {
-#if defined(__CLFLUSHOPT__)
+#ifdef __CLFLUSHOPT__
     __builtin_ia32_clflushopt(span.data + offset);
 #elif defined(__x86_64__)
     __builtin_ia32_clflush(span.data + offset);
