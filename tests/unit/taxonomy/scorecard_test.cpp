@@ -5,7 +5,7 @@
 #include "support/error.hpp"
 #include "support/text.hpp"
 #include "taxonomy/counter_catalog.hpp"
-#include "taxonomy/taxonomy.hpp"
+#include "taxonomy/lessons.hpp"
 
 namespace hawkeye {
 namespace {
@@ -41,6 +41,23 @@ Verdict correct_with(const std::string& mnemonic, std::map<std::string, double> 
 }
 
 constexpr const char* kDramBusy = "dram__throughput.avg.pct_of_peak_sustained_elapsed";
+
+// Each line holds one kernel's mnemonics, and the counters that Nsight Compute read for it on an
+// H200. The samples are fixed: they test the rules, and need not follow later edits to the cells.
+TEST(Scorecard, TellsEachMeasuredExpertFromItsNaiveKernel) {
+  const auto lines = lines_of(read_file(fs::path(__FILE__).replace_filename("measured.jsonl")));
+  ASSERT_FALSE(lines.empty());
+  for (const auto& line : lines) {
+    const Json sample = Json::parse(line);
+    const std::string strategy = sample.at("strategy");
+    const bool expert = sample.at("kernel") == "expert";
+    const Verdict verdict = scored(sample.at("verdict"), sample.at("op"), sample.at("arch"));
+    SCOPED_TRACE(
+        fmt::format("{} {}\n{}", to_text(sample.at("arch")), strategy, scorecard_text(verdict)));
+    EXPECT_EQ(row_of(verdict, strategy).state, expert ? "used" : "missing");
+    EXPECT_EQ(std::ranges::count(verdict.read_next, strategy), expert ? 0 : 1);
+  }
+}
 
 TEST(Scorecard, AMemoryBoundKernelIsNotSentToTheMatrixUnit) {
   const Verdict one_row = scored(correct_with("FFMA"), product_op(1, 4096, 4096));

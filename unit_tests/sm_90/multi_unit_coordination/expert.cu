@@ -11,19 +11,20 @@ constexpr int kCluster = 4;
 using Tile = WgmmaTile<kRows, kColumns>;
 using Pipeline = TilePipeline<Tile, kStages>;
 
-// A block's sums, by register and thread. They take the place of the stages.
-using Slice = float[kColumns / 2][Tile::kThreads];
+// A block's sums, by pair and thread. They take the place of the stages.
+using Slice = float2[kColumns / 4][Tile::kThreads];
 
 // Each block adds up, and stores, its share of the pairs.
 __device__ void add_slices(const Matmul& p, int row, int column) {
+  Slice& mine = dynamic_shared<Slice>();
 #pragma unroll
   for (int share = 0; share < kColumns / 4; share += kCluster) {
     const int i = share + cluster_rank();
     float2 sum{};
     for (int rank = 0; rank < kCluster; ++rank) {
-      const Slice& theirs =
-          *static_cast<Slice*>(__cluster_map_shared_rank(dynamic_shared<Slice>(), rank));
-      sum = {sum.x + theirs[2 * i][threadIdx.x], sum.y + theirs[2 * i + 1][threadIdx.x]};
+      const float2 part =
+          *static_cast<float2*>(__cluster_map_shared_rank(&mine[i][threadIdx.x], rank));
+      sum = {sum.x + part.x, sum.y + part.y};
     }
     p.store_pair(row + Tile::thread_row() + i % 2 * 8, column + Tile::thread_column() + i / 2 * 8,
                  sum.x, sum.y);
@@ -43,7 +44,9 @@ __global__ void __launch_bounds__(Pipeline::kThreads)
     pipeline.consume(at, tile, steps);
     named_barrier_sync(1, Tile::kThreads);  // Both warpgroups have left the stages.
 #pragma unroll
-    for (int i = 0; i < kColumns / 2; ++i) dynamic_shared<Slice>()[i][threadIdx.x] = tile.d[i];
+    for (int i = 0; i < kColumns / 4; ++i) {
+      dynamic_shared<Slice>()[i][threadIdx.x] = {tile.d[2 * i], tile.d[2 * i + 1]};
+    }
   } else if (elect_one()) {
     for (int step = first; step < first + steps; ++step, at.advance()) {
       pipeline.empty[at.stage].wait(at.phase ^ 1);

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-M, N, K = 512, 768, 16384
+M, N, K = 512, 768, 8192
 
 
 class Model(nn.Module):
