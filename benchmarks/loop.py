@@ -20,8 +20,8 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 
-from affine import attempt, events  # noqa: E402
-from model_server import ModelServer, call  # noqa: E402
+from affine import attempt, events  # type: ignore[import-not-found]  # noqa: E402
+from model_server import ModelServer, call  # type: ignore[import-not-found]  # noqa: E402
 
 BINARY = os.environ.get("HAWKEYE_BINARY", str(ROOT / "build/hawkeye"))
 
@@ -105,6 +105,7 @@ def endurance(arch: str, flags: list[str], count: int) -> None:
         ][turn % 3]
 
     turns, candidates = run_script([*flags, "--set", "ROWS=8"], reply, count)
+    candidates = candidates[: (count + 9) // 10]  # One more is evaluated after the last turn.
     for candidate in candidates:
         turns[candidate["turn"] - 1].seconds -= candidate["evaluation_seconds"]
     print(f"{len(candidates)} evaluations, whose time in the worker is left out")

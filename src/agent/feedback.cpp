@@ -6,6 +6,7 @@
 #include <set>
 
 #include "agent/passages.hpp"
+#include "agent/ranking.hpp"
 #include "support/text.hpp"
 #include "taxonomy/lessons.hpp"
 
@@ -32,10 +33,11 @@ std::string standing(const RunRecord& run, const RecordedCandidate& candidate) {
   if (candidate.over_best && !candidate.improved) {
     text += fmt::format(" In a race this one was not faster beyond the noise ({:.2f}x to {:.2f}x).",
                         candidate.over_best->interval.low, candidate.over_best->interval.high);
-  } else if (faster_beyond_noise(best->latest(), verdict)) {
-    text += fmt::format(" This one takes {:.2f}x as long.", *verdict.time_us / best_us);
   } else {
-    text += " This one is not faster beyond the noise.";
+    text += fmt::format(" This one takes {:.2f}x as long{}.", *verdict.time_us / best_us,
+                        faster_beyond_noise(best->latest(), verdict)
+                            ? ""
+                            : ", which is within the noise of the two");
   }
   if (run.settings().shows_grid() && !candidate.adds.empty()) {
     text += fmt::format(" It is kept as a stepping stone, because it adds {}: build on it.",
@@ -46,6 +48,17 @@ std::string standing(const RunRecord& run, const RecordedCandidate& candidate) {
 
 std::string measurements(const Verdict& verdict) {
   std::vector<std::string> lines;
+  if (const auto& interval = verdict.time_interval_us) {
+    std::string line =
+        fmt::format("Time: {} to {} (95% interval)", format_microseconds(interval->low),
+                    format_microseconds(interval->high));
+    for (const auto& [name, time] : verdict.baseline_us)
+      line += fmt::format("; {} beside it: {}", name, format_microseconds(time));
+    lines.push_back(line +
+                    (is_scattered(verdict)
+                         ? ". That is wide: `evaluate` measures it again, unless it is the best."
+                         : "."));
+  }
   if (const auto& roofline = verdict.roofline; roofline && verdict.time_us) {
     lines.push_back(fmt::format("Roofline: {:.0f}% of the {} bound, which is {}.",
                                 100 * roofline->share, roofline->bound,
@@ -93,7 +106,10 @@ std::string counter_table(const Verdict& verdict) {
   std::vector<Launch> columns = verdict.launches;
   if (columns.empty() || columns.size() > kMostKernels)
     columns = {{"whole call", verdict.counters}};
-  if (columns.front().counters.empty()) return "";
+  if (columns.front().counters.empty()) {
+    return verdict.correct() ? "No counters were read here. Go by the time and the machine code."
+                             : "";
+  }
   std::vector<std::vector<std::string>> rows = {{"counter"}};
   for (const auto& launch : columns) rows[0].push_back(headline(launch.kernel, 24));
   for (const auto& [name, first_value] : columns.front().counters) {
@@ -162,6 +178,15 @@ std::string attempts_table(const RunRecord& run, size_t limit) {
     text += fmt::format("({} others are left out.)\n", run.candidates.size() - shown.size());
   }
   return text;
+}
+
+std::string finalists_table(const RunRecord& run, int tuned) {
+  std::string text;
+  for (const auto& candidate : run.candidates) {
+    if (candidate.parent == tuned && !candidate.knobs.empty())
+      text += attempt_line(run, candidate) + '\n';
+  }
+  return titled("The fastest then got full verdicts, as candidates", text);
 }
 
 std::string sweep_table(const std::vector<Variant>& variants) {

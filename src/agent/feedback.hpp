@@ -17,4 +17,7 @@ std::string attempts_table(const RunRecord& run, size_t limit);
 
 std::string sweep_table(const std::vector<Variant>& variants);
 
+/// The candidates that came of a candidate's sweep.
+std::string finalists_table(const RunRecord& run, int tuned);
+
 }  // namespace hawkeye

@@ -28,6 +28,11 @@ Standing compare_apart(const Verdict& challenger, const Verdict& holder, Devices
   return std::max(by_time, by_speedup) > worth_a_race ? Standing::kUnclear : Standing::kNotAhead;
 }
 
+bool is_scattered(const Verdict& verdict) {
+  return verdict.time_interval_us &&
+         verdict.time_interval_us->high > 1.2 * verdict.time_interval_us->low;
+}
+
 bool wins_race(const Ratio& speedup) { return speedup.interval.low > 1.005; }
 
 std::vector<std::string> added_strategies(const RunRecord& run, const Verdict& verdict) {

@@ -16,6 +16,9 @@ enum class Standing { kAhead, kUnclear, kNotAhead };
 /// otherwise one disturbed measurement of the holder could keep out every better kernel.
 Standing compare_apart(const Verdict& challenger, const Verdict& holder, Devices devices);
 
+/// Whether the timed calls scattered so much that another measurement may say something else.
+bool is_scattered(const Verdict& verdict);
+
 /// Whether a speed-up over the holder, from the same rounds, is beyond the noise.
 bool wins_race(const Ratio& speedup);
 

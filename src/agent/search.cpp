@@ -123,9 +123,10 @@ void Search::replay(const RunRecord& earlier) {
 int Search::find(const std::string& source) const {
   const std::string hash = sha256(source);
   const auto run = run_.view();
-  for (const auto& candidate : run->candidates) {
+  for (int id = static_cast<int>(run->candidates.size()); id > 0; --id) {
+    const Attempt& candidate = run->candidate(id);
     const bool settled = settings_.op.compile_only || candidate.verdict.status != Status::kNotRun;
-    if (settled && candidate.hash == hash) return candidate.id;
+    if (settled && candidate.hash == hash) return id;
   }
   return 0;
 }
@@ -143,7 +144,14 @@ Verdict Search::judge(Evaluator& evaluator, const Candidate& candidate,
 }
 
 int Search::submit(Attempt attempt, const std::string& source) {
-  if (const int known = find(source)) return known;
+  if (const int known = find(source)) {
+    const auto run = run_.view();
+    const RecordedCandidate& earlier = run->candidate(known);
+    const bool asked_again = attempt.agent != 0 && attempt.turn > earlier.turn;
+    if (!asked_again || known == run->best_id || !is_scattered(earlier.latest())) return known;
+    attempt.origin = earlier.origin;
+    attempt.name = earlier.name;
+  }
   const Stopwatch waited;
   attempt.verdict = judge(evaluator_of(attempt.agent), {.source = source},
                           attempt.name.empty() ? "evaluating" : attempt.name);

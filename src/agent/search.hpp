@@ -31,7 +31,8 @@ class Search {
   /// tunes the best of them. What the run already holds is not repeated.
   void seed();
 
-  /// Evaluates and records a source, and returns its id. A known source keeps its id and verdict.
+  /// Evaluates and records a source, and returns its id. A known source keeps its id and verdict,
+  /// unless its times were scattered and an agent asks again in a later turn.
   /// `attempt` says where it came from.
   int submit(Attempt attempt, const std::string& source);
 

@@ -261,12 +261,15 @@ Answered Toolbox::tune(const Json& arguments) {
 
   const int fastest = search_.tune(base.candidate, agent_, turn_, cancelled_);
   Answered answer = fastest == base.candidate ? base : report(fastest);
-  const std::string knobs = search_.run().view()->candidate(fastest).knobs;
-  answer.result.text +=
-      fmt::format("\n\nQuick timings of the variants:\n{}{}", sweep_table(*sweep()),
-                  fastest == base.candidate
-                      ? "None is faster beyond the noise. The working kernel is unchanged."
-                      : "The working kernel now has " + knobs + '.');
+  const auto run = search_.run().view();
+  answer.result.text = paragraphs(
+      {answer.result.text,
+       fmt::format("Quick timings of the variants that looked promising and fitted in {} s:\n{}",
+                   search_.settings().tune_seconds, sweep_table(*sweep())),
+       finalists_table(*run, base.candidate),
+       fastest == base.candidate
+           ? "None is faster beyond the noise. The working kernel is unchanged."
+           : "The working kernel now has " + run->candidate(fastest).knobs + '.'});
   return answer;
 }
 
