@@ -7,6 +7,9 @@
 //
 // Every intermediate is the inverse of a diagonal block of I - N. A product of powers of N would be
 // shorter, but grows like a binomial coefficient when keys are alike.
+//
+// The products that use the result take BF16 operands. When keys are alike, a chunk's writes nearly
+// cancel, and their rounding can cost 2.5% of the output in norm, against 0.4% for random keys.
 #ifndef HAWKEYE_BLOCKS_DELTA_SOLVE_H
 #define HAWKEYE_BLOCKS_DELTA_SOLVE_H
 
