@@ -7,9 +7,10 @@ import signal
 import sys
 
 import pytest
-from affine import OP, kernel
+from affine import OP, attempt, events, kernel
 from cluster import Cluster, wait_until
 from conftest import BINARY, Hawkeye
+from model_server import ModelServer, call
 
 AWKWARD = """it's a "folder" $(false) `false`; x"""
 QUICK = ["--arch", "cpu", "--baseline", "none", "--no-library", "--from", "k.cpp", "--json"]
@@ -122,3 +123,25 @@ def test_no_allocation_outlives_a_killed_driver(cluster, driver, options, state)
     suite.kill()
     suite.communicate()
     wait_until(lambda: not cluster.jobs() and not cluster.workers(), 20)
+
+
+@pytest.mark.slow
+def test_slurm_can_carry_the_program_to_the_node(cluster, driver):
+    place = f"slurm --bcast={cluster.folder}/carried"
+    flags = ["--arch", "cpu", "--baseline", "none", "--quick", "--python", sys.executable]
+    assert driver("eval", "ops/a.py", "k.cpp", "--on", place, *flags, expect=0).stdout.startswith(
+        "correct"
+    )
+
+
+@pytest.mark.slow
+def test_optimize_gives_each_worker_an_agent(hawkeye):
+    def reply(request):
+        return attempt(kernel(passes=1 + request.number)) if request.number < 4 else call("finish")
+
+    hawkeye.write("k.cpp", kernel(passes=50))
+    with ModelServer(reply) as server:
+        flags = [*QUICK, "--devices", "0,1", "--out", "run", *server.flags()]
+        result = hawkeye("optimize", hawkeye.write("op.py", OP), *flags, expect=0)
+    assert result.json["best"]["origin"] == "model"
+    assert {event["agent"] for event in events(hawkeye.folder / "run", "conversation")} == {1, 2}
