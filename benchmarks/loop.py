@@ -20,8 +20,8 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 
-from affine import attempt, events  # type: ignore[import-not-found]  # noqa: E402
-from model_server import ModelServer, call  # type: ignore[import-not-found]  # noqa: E402
+from affine import attempt, events  # noqa: E402
+from model_server import ModelServer, call  # noqa: E402
 
 BINARY = os.environ.get("HAWKEYE_BINARY", str(ROOT / "build/hawkeye"))
 

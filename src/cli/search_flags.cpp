@@ -11,8 +11,9 @@ CLI::Validator with_units(std::map<std::string, double> factors, std::string exa
                         example = std::move(example)](std::string& text) {
     char* unit = nullptr;
     const double number = std::strtod(text.c_str(), &unit);
+    const bool in_range = number >= 0 && number < 1e12;  // False for NaN.
     const auto factor = factors.find(unit);
-    if (unit == text.c_str() || factor == factors.end() || !(number >= 0 && number < 1e12)) {
+    if (unit == text.c_str() || factor == factors.end() || !in_range) {
       return text + " is not an amount such as " + example;
     }
     const double value = number * factor->second;
