@@ -7,7 +7,7 @@ clang_version=22
 
 # An environment of its own that also sees the chosen Python's packages, which stay untouched.
 setup_checks() {
-  require gtest/gtest.h:libgtest-dev
+  require gtest/gtest.h:libgtest-dev make:make dpkg-shlibdeps:dpkg-dev file:file
   local python wanted
   python=$(chosen_python)
   wanted=$(command -v "$python" && cat "$root/tests/requirements.txt")
