@@ -26,7 +26,6 @@ using namespace hawkeye;
 
 namespace {
 
-constexpr int kForceN = 0;
 constexpr int kCluster = 2, kThreads = 3 * kWarpgroupThreads, kConsumerWarps = 8,
               kCombinerWarps = 3;
 constexpr int kTileSites = 128, kTaps = 3, kBoxSites = kTileSites + kTaps - 1;
@@ -405,6 +404,6 @@ extern "C" size_t hawkeye_workspace(const hawkeye_call* call) {
 extern "C" int hawkeye_run(const hawkeye_call* call) {
   if (!serves(call)) return HAWKEYE_UNSUPPORTED;
   const int64_t n = call->in[1].shape[0];
-  if (n % 256 == 0 && !kForceN) return launch_convolution<256>(call);
+  if (n % 256 == 0) return launch_convolution<256>(call);
   return n % 192 == 0 ? launch_convolution<192>(call) : launch_convolution<128>(call);
 }

@@ -9,9 +9,8 @@ namespace {
 
 constexpr int kBand = 8;       // tune: 4, 8, 16
 constexpr bool kSplit = true;  // tune: false, true
-constexpr bool kEarly = false;
 
-struct Product : Gemm<GemmTuning{.band = kBand, .split = kSplit, .early = kEarly}> {};
+struct Product : Gemm<GemmTuning{.band = kBand, .split = kSplit}> {};
 
 }  // namespace
 

@@ -19,7 +19,6 @@ struct GemmTuning {
   int band = 8;           ///< See banded_tile; a row of tiles is a cluster's 256 rows.
   int segment_steps = 0;  ///< After this many, the sum leaves the accumulator; 0 for never.
   bool split = true;      ///< See SplitSchedule.
-  bool early = false;
 };
 
 /// A helper block's partial sums for one tile, in the order of its threads' registers.
@@ -41,11 +40,7 @@ struct Gemm {
   GemmPiece* pieces;
 
   /// Whether these sizes are served. TMA clips ragged tiles.
-  static bool serves(int64_t m, int64_t n, int64_t k) {
-    constexpr int64_t kLimit = int64_t{1} << 30;
-    return m > 0 && n > 0 && k > 0 && n % 128 == 0 && k % 128 == 0 && m < kLimit && n < kLimit &&
-           k < kLimit;
-  }
+  static bool serves(int64_t m, int64_t n, int64_t k) { return is_product_size(m, n, k); }
 
   static bool encode_operand(CUtensorMap& map, const void* data, int64_t height, int64_t k) {
     return encode_tensor_map<2>(map, {data, kTuning.element_bytes, {k, height}, {kStepK, 128}});

@@ -211,11 +211,6 @@ __device__ inline Shared& set_up(const Op& op) {
   } else if (threadIdx.x == 32) {
     prefetch_tensor_map(op.w_rows(0, rank()).map);
     prefetch_tensor_map(op.a);
-    if (Op::kConfig.early) {
-      const auto [row, column] = corner(op, cluster_index());
-      tma_prefetch(op.w_rows(column, rank()).map, {0, op.w_rows(column, rank()).first});
-      tma_prefetch(op.a, {0, row});
-    }
     prefetch_tensor_map(op.out);
   }
   cluster_sync_relaxed();

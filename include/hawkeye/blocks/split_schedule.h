@@ -45,11 +45,11 @@ struct SplitSchedule {
 
   /// Which of the split tiles this is. Worker w helps with w, w + helpers, ..., or owns w -
   /// helpers.
-  __device__ int split_index(int tile) const { return tile - rounds * workers; }
+  __host__ __device__ int split_index(int tile) const { return tile - rounds * workers; }
 
   /// Pieces come before a helper's last whole tile: in time for their owners, and late enough that
   /// the helper stays in step with its neighbours, which share operands in L2, until then.
-  __device__ WorkItem item(int worker, int position) const {
+  __host__ __device__ WorkItem item(int worker, int position) const {
     const int early = max(rounds - 1, 0), last_round = rounds * workers;
     const int pieces = worker < helpers ? ceil_div(max(split_tiles() - worker, 0), helpers) : 0;
     if (position >= early && position < early + pieces) {
