@@ -64,7 +64,13 @@ Shelf::Shelf(const RunSettings& settings, const Taxonomy& taxonomy,
     for (const auto& kernel : kernels_) add_headers_of(kernel.source);
   }
   if (settings.shows_documents()) add_documents(settings.context);
-  if (!settings.shows_grid()) return;
+  if (settings.shows_grid()) add_grid(taxonomy, architecture);
+  // <hawkeye/gpu.h> names both vendors' headers, and only one's can be compiled.
+  const char* foreign = architecture.target == "hip" ? "hawkeye/cuda/" : "hawkeye/gfx";
+  std::erase_if(headers_, [&](const auto& header) { return header.first.starts_with(foreign); });
+}
+
+void Shelf::add_grid(const Taxonomy& taxonomy, const Architecture& architecture) {
   cell_index_ = index_text(taxonomy, architecture);
   for (const auto& folder : taxonomy.cell_folders(architecture)) {
     cells_[folder.filename()] = cell_text(taxonomy, architecture, folder.filename());

@@ -32,6 +32,7 @@ class Shelf {
   std::string document_index() const;
 
  private:
+  void add_grid(const Taxonomy& taxonomy, const Architecture& architecture);
   void add_headers_of(std::string_view source);
   void add_documents(const fs::path& folder);
 

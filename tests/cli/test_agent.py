@@ -3,6 +3,7 @@
 import threading
 
 from affine import RIGHT, attempt, events, kernel, write_op
+from conftest import needs_nvcc
 from model_server import OVERFLOW, Call, ModelServer, Reply, call
 
 
@@ -108,3 +109,13 @@ def test_agents_think_at_once_and_share_turns_and_results(hawkeye, tmp_path):
     assert (outcome["turns"], len(requests), outcome["ended"]) == (5, 5, "turns")
     assert "kPasses = 1;" in (tmp_path / "run/best.cpp").read_text()
     assert {event["agent"] for event in events(tmp_path / "run", "candidate")} == {1, 2}
+
+
+@needs_nvcc
+def test_the_model_is_shown_only_its_own_vendors_headers(hawkeye, tmp_path):
+    flags = ["--arch", "sm_90", "--compile-only", "--no-library"]
+    with ModelServer([call("read_cell", strategy="mma_unit")]) as server:
+        hawkeye("optimize", write_op(tmp_path), *flags, *server.flags())
+    assert "hawkeye/sm90/wgmma.h" in server.requests[0].text
+    assert "gfx950" not in server.requests[0].text
+    assert "__builtin_amdgcn" not in server.requests[1].text
