@@ -7,7 +7,6 @@
 #include <cupti_range_profiler.h>
 #include <cupti_target.h>
 
-#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -138,7 +137,7 @@ const char* run_passes(CUpti_RangeProfiler_Object* profiler, std::vector<uint8_t
   set.counterDataImageSize = data.size();
   set.pCounterDataImage = data.data();
   set.range = CUPTI_AutoRange;
-  set.replayMode = std::getenv("CUDA_X_KERNEL_REPLAY") ? CUPTI_KernelReplay : CUPTI_UserReplay;
+  set.replayMode = CUPTI_UserReplay;
   set.maxRangesPerPass = kMostLaunches;
   set.numNestingLevels = set.minNestingLevel = set.targetNestingLevel = 1;
   TRY(cuptiRangeProfilerSetConfig, &set);
