@@ -36,7 +36,7 @@ std::string listing(const std::string& name, const std::string& source) {
 std::string evidence_text(const KernelPair& pair) {
   std::string text;
   if (pair.counter) {
-    text += fmt::format("Counter: {} goes {}; the ideal on this op is {}.\n", pair.counter->name,
+    text += fmt::format("Counter: {} goes {}; the ideal on the cell's op is {}.\n", pair.counter->name,
                         pair.counter->direction == Direction::kUp ? "up" : "down",
                         format_reading(pair.counter->ideal));
   }
