@@ -36,9 +36,10 @@ std::string listing(const std::string& name, const std::string& source) {
 std::string evidence_text(const KernelPair& pair) {
   std::string text;
   if (pair.counter) {
-    text += fmt::format("Counter: {} goes {}; the ideal on the cell's op is {}.\n", pair.counter->name,
-                        pair.counter->direction == Direction::kUp ? "up" : "down",
-                        format_reading(pair.counter->ideal));
+    text +=
+        fmt::format("Counter: {} goes {}; the ideal on the cell's op is {}.\n", pair.counter->name,
+                    pair.counter->direction == Direction::kUp ? "up" : "down",
+                    format_reading(pair.counter->ideal));
   }
   if (!pair.instructions.empty())
     text += fmt::format("Instructions: {}\n", join(pair.instructions, ", "));
