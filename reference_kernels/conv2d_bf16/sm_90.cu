@@ -404,6 +404,12 @@ extern "C" size_t hawkeye_workspace(const hawkeye_call* call) {
 extern "C" int hawkeye_run(const hawkeye_call* call) {
   if (!serves(call)) return HAWKEYE_UNSUPPORTED;
   const int64_t n = call->in[1].shape[0];
-  if (n % 256 == 0) return launch_convolution<256>(call);
-  return n % 192 == 0 ? launch_convolution<192>(call) : launch_convolution<128>(call);
+  // Of the widths that divide n, the one whose rounds take the least time.
+  const auto cost = [&](int width) -> int64_t {
+    constexpr int kTileOverhead = 20;  // In columns.
+    const int64_t tiles = ceil_div(site_count(call->in[0]), kCluster * kTileSites) * (n / width);
+    return n % width ? INT64_MAX : ceil_div(tiles, sm_count() / kCluster) * (width + kTileOverhead);
+  };
+  if (cost(256) <= min(cost(192), cost(128))) return launch_convolution<256>(call);
+  return cost(192) <= cost(128) ? launch_convolution<192>(call) : launch_convolution<128>(call);
 }

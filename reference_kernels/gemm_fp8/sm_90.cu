@@ -1,8 +1,8 @@
 // FP8 matrix product: the mainloop of blocks/gemm_sm90.h on e4m3 wgmma, with the row scales in the
-// epilogue. The FP8 unit truncates its running sum, so the sum leaves it every kSegmentSteps steps.
-// Like cuBLAS with fast accumulation, it is off by several percent when all products share a sign.
+// epilogue. Sums stay in the FP8 unit's short accumulator unless they grow too fast for it; the
+// mainloop notices that, and computes those tiles again in short segments.
 // signature: float8_e4m3fn[M,K], float32[M], float8_e4m3fn[N,K], float32[N] -> bfloat16[M,N]
-#include <hawkeye/blocks/gemm_sm90.h>
+#include <hawkeye/blocks/scaled_gemm_sm90.h>
 
 using namespace hawkeye;
 
@@ -10,29 +10,8 @@ namespace {
 
 constexpr int kBand = 8;       // tune: 4, 8, 16
 constexpr bool kSplit = true;  // tune: false, true
-constexpr int kSegmentSteps = 32;
 
-struct Product
-    : Gemm<GemmTuning{
-          .element_bytes = 1, .band = kBand, .segment_steps = kSegmentSteps, .split = kSplit}> {
-  const float* a_scale;
-  const float* w_scale;
-
-  struct Scales {
-    float row;
-    float2 columns;
-  };
-
-  __device__ Scales fetch(int row, int column) const {
-    return {__ldg(a_scale + row), __ldg(reinterpret_cast<const float2*>(w_scale + column))};
-  }
-
-  __device__ uint32_t finish(const uint32_t* pair, const Scales& scales) const {
-    const float2 product = unpack_bf16(*pair);
-    return pack_bf16(product.x * scales.row * scales.columns.x,
-                     product.y * scales.row * scales.columns.y);
-  }
-};
+struct Product : RowScaledGemm<GemmTuning{.element_bytes = 1, .band = kBand, .split = kSplit}> {};
 
 }  // namespace
 

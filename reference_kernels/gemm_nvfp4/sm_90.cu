@@ -33,19 +33,17 @@ __global__ void __launch_bounds__(kDecodeThreads)
 }
 
 struct Product : Gemm<GemmTuning{.band = kBand, .split = kSplit}> {
+  static constexpr bool kScaled = true;
+
   const float* alpha;
 
-  __device__ float fetch(int /*row*/, int /*column*/) const { return __ldg(alpha); }
-
-  __device__ uint32_t finish(const uint32_t* pair, float scale) const {
-    const float2 product = unpack_bf16(*pair);
-    return pack_bf16(product.x * scale, product.y * scale);
-  }
+  __device__ float row_scale(int /*row*/) const { return __ldg(alpha); }
+  __device__ float column_scale(int /*column*/) const { return 1; }
 };
 
 bool read_call(const hawkeye_call* call, Fp4Operands& in) {
   return has_arity(call, 5, 1) && in.read(call, HAWKEYE_F8_E4M3, Nvfp4::kBlock) &&
-         has_shape(call->in[4], HAWKEYE_F32, {1}) && Product::serves(in.rows[0], in.rows[1], in.k);
+         has_shape(call->in[4], HAWKEYE_F32, {1}) && is_product_size(in.rows[0], in.rows[1], in.k);
 }
 
 // Room for split tiles, unless that takes the workspace past twice the op's inputs and outputs.

@@ -21,7 +21,7 @@ struct SwiGlu : Gemm<GemmTuning{.band = kBand, .split = kSplit}> {
 
   __device__ Rows w_rows(int column, int half) const { return {half ? up : w, column}; }
 
-  __device__ uint32_t finish(const uint32_t* pair, int /*fetched*/) const {
+  __device__ uint32_t finish(const uint32_t* pair) const {
     const float2 gate = unpack_bf16(pair[0]), value = unpack_bf16(pair[kGemmTileN / 8]);
     return pack_bf16(silu(gate.x) * value.x, silu(gate.y) * value.y);
   }

@@ -24,6 +24,7 @@ SHAPES = {
 }
 # An op, and an edit to how it draws its inputs.
 HARD_INPUTS = {
+    "fp8 with like signs": ("gemm_fp8", "torch.randn", "torch.rand"),
     "mxfp4 with like signs": ("gemm_mxfp4", "return [packed,", "return [packed & 0x77,"),
     "mxfp4 at the edge of e4m3": ("gemm_mxfp4", "randint(120, 125", "randint(110, 125"),
     "mxfp4 past e4m3": ("gemm_mxfp4", "randint(120, 125", "randint(90, 150"),

@@ -17,7 +17,6 @@ constexpr int kGemmStoreColumns = 64;
 struct GemmTuning {
   int element_bytes = 2;  ///< 2 for BF16 operands, 1 for e4m3.
   int band = 8;           ///< See banded_tile; a row of tiles is a cluster's 256 rows.
-  int segment_steps = 0;  ///< After this many, the sum leaves the accumulator; 0 for never.
   bool split = true;      ///< See SplitSchedule.
 };
 
@@ -31,6 +30,7 @@ struct GemmPiece {
 template <GemmTuning kTuning>
 struct Gemm {
   static constexpr GemmTuning kConfig = kTuning;
+  static constexpr bool kFp8 = kTuning.element_bytes == 1;
   static constexpr int kOutColumns = kGemmTileN;  ///< Per tile.
   static constexpr int kStepK = kGemmStepBytes / kTuning.element_bytes;
 
@@ -38,9 +38,6 @@ struct Gemm {
   int rows, columns, steps;
   SplitSchedule schedule;  ///< Of clusters. Set at launch, like `pieces`.
   GemmPiece* pieces;
-
-  /// Whether these sizes are served. TMA clips ragged tiles.
-  static bool serves(int64_t m, int64_t n, int64_t k) { return is_product_size(m, n, k); }
 
   static bool encode_operand(CUtensorMap& map, const void* data, int64_t height, int64_t k) {
     return encode_tensor_map<2>(map, {data, kTuning.element_bytes, {k, height}, {kStepK, 128}});
@@ -52,12 +49,10 @@ struct Gemm {
     rows = static_cast<int>(m);
     columns = static_cast<int>(n);
     steps = static_cast<int>(k / kStepK);
-    return serves(m, n, k) && encode_operand(a, a_data, m, k) && encode_operand(w, w_data, n, k) &&
+    return is_product_size(m, n, k) && encode_operand(a, a_data, m, k) &&
+           encode_operand(w, w_data, n, k) &&
            encode_tensor_map<2>(out, {out_data, 2, {n, m}, {kGemmStoreColumns, 16}});
   }
-
-  /// Hook: false skips the product. Called once the previous kernel has ended.
-  __device__ bool wanted() const { return true; }
 
   struct Rows {
     const CUtensorMap& map;
@@ -67,13 +62,13 @@ struct Gemm {
   /// Hook: half of the W rows of the tile at output `column`.
   __device__ Rows w_rows(int column, int half) const { return {w, column + half * kGemmTileN / 2}; }
 
-  /// Hook: what `finish` needs from memory for the pair at (row, column), read a step ahead. The
-  /// position is clamped to the output.
-  __device__ int fetch(int /*row*/, int /*column*/) const { return 0; }
-
   /// Hook: an output pair from the product rounded to BF16. `pair[kGemmTileN / 8]` is the product
   /// half a tile to the right.
-  __device__ uint32_t finish(const uint32_t* pair, int /*fetched*/) const { return *pair; }
+  __device__ uint32_t finish(const uint32_t* pair) const { return *pair; }
+
+  /// Hook: if true, an output is instead the product times `float row_scale(int row)` and
+  /// `float column_scale(int column)`. They are read a tile ahead, always within bounds.
+  static constexpr bool kScaled = false;
 };
 
 }  // namespace hawkeye

@@ -41,6 +41,9 @@ struct SplitSchedule {
     return {workers, steps, tiles / workers, workers - tiles % workers, 0};
   }
 
+  /// The same owners, with no help.
+  __host__ __device__ SplitSchedule unsplit() const { return {workers, steps, rounds, helpers, 0}; }
+
   __host__ __device__ int split_tiles() const { return piece_steps ? workers - helpers : 0; }
 
   /// Which of the split tiles this is. Worker w helps with w, w + helpers, ..., or owns w -
