@@ -148,8 +148,15 @@ Build Toolchain::compile(const std::string& source, Libraries libraries) const {
     rules.address_space_bytes = kCompilerMemory;
     TemporaryFolder scratch(entry.parent_path());
     write_file(scratch.path() / file, source);
-    auto compiled = run_command(confined_command(rules, scratch.path(), command), compile_seconds(),
-                                kCompilerLogBytes);
+    const auto build_with = [&](const std::vector<std::string>& flags) {
+      auto words = command;
+      words.insert(words.end(), flags.begin(), flags.end());
+      return run_command(confined_command(rules, scratch.path(), words), compile_seconds(),
+                         kCompilerLogBytes);
+    };
+    const auto shortcuts = target_->shortcut_flags();
+    auto compiled = build_with(shortcuts);
+    if (!compiled.ok() && !compiled.timed_out && !shortcuts.empty()) compiled = build_with({});
     compiled.output = replace_all(replace_all(compiled.output, headers.string() + "/", ""),
                                   scratch.path().string() + "/", "");
     const std::string fault = compiled.ok() ? symbol_fault(scratch.path() / kLibraryName)

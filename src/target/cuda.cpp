@@ -36,6 +36,12 @@ class CudaTarget : public Target {
     return command;
   }
 
+  // The include guards of <functional> and of <cmath>'s special functions, which cuda_runtime.h
+  // brings in. Parsing them three times takes longer than all the rest of a small kernel.
+  Words shortcut_flags() const override {
+    return {"-D_GLIBCXX_FUNCTIONAL=1", "-D_GLIBCXX_BITS_SPECFUN_H=1"};
+  }
+
   Words device_library_command(const Architecture& architecture, const fs::path& folder,
                                const std::string& output) const override {
     return shared_library(folder / "gpu.cu", output) + architecture.flags;

@@ -29,6 +29,10 @@ class Target {
                                                   const std::string& output,
                                                   Libraries libraries) const = 0;
 
+  /// Further flags that shorten a kernel's build and that few kernels mind. One that fails with
+  /// them is built again without.
+  virtual std::vector<std::string> shortcut_flags() const { return {}; }
+
   /// Builds the library behind src/runner/device/device.h from the sources in `folder`.
   virtual std::vector<std::string> device_library_command(const Architecture& architecture,
                                                           const fs::path& folder,

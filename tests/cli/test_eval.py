@@ -57,6 +57,18 @@ def test_tensors_can_be_copied_where_they_cannot_be_shared(hawkeye, arch):
 
 
 @needs_nvcc
+def test_a_cuda_kernel_may_use_all_of_the_standard_library(hawkeye):
+    source = """#include <hawkeye/call.h>
+#include <cmath>
+#include <functional>
+int hawkeye_run(const hawkeye_call* call) {
+  return std::function<int()>([&] { return std::beta(call->n_in, 2.0) > 1; })();
+}"""
+    flags = ["--arch", "sm_90", "--compile-only"]
+    hawkeye("eval", OP, hawkeye.write("kernel.cu", source), *flags, expect=0)
+
+
+@needs_nvcc
 def test_compile_only_gives_machine_code_and_no_speed(hawkeye):
     verdict = hawkeye(
         "eval", OP, CUDA_KERNEL, "--arch", "H100", "--compile-only", "--json", expect=0
