@@ -57,10 +57,9 @@ class Baselines:
             self.functions[name] = model
 
     def _warm_up(self, function: Callable[..., Any], case: Case) -> list[torch.Tensor]:
-        results = self._problem.bind(case.inputs, function)()
         for _ in range(WARM_UP_CALLS):
             self._problem.bind(case.inputs, function)()
-        return results
+        return self._problem.bind(case.inputs, function)()
 
     def _check(self, name: str, results: list[torch.Tensor], case: Case) -> None:
         expected = [(slot.dtype, slot.shape) for slot in self._problem.results]

@@ -176,6 +176,8 @@ class Session:
 
     def time(self, name: str, gate_us: float) -> dict[str, Any]:
         case = self._current
+        if name == EAGER:
+            vars(case).pop("own", None)  # About to be replaced, and as large as the outputs.
         call = case.problem.bind(case.inputs, self._baselines[self._shape].functions[name])
         self._device.evict(case.inputs.tensors)
         with users_code(case.problem.file, f"timing the baseline {name}"):
