@@ -79,17 +79,6 @@ std::string measurements(const Verdict& verdict) {
   return join(lines, "\n");
 }
 
-std::string resources(const MachineCode& code) {
-  std::string text;
-  for (size_t i = 0; i < std::min(code.functions.size(), kMostKernels); ++i) {
-    const auto& function = code.functions[i];
-    text += fmt::format("{}: {} registers, {} B spilled, {} B stack, {} B static shared\n",
-                        headline(function.name, 60), function.registers, function.spill_bytes,
-                        function.stack_bytes, function.shared_bytes);
-  }
-  return text;
-}
-
 std::string commonest_instructions(const MachineCode& code) {
   constexpr size_t kShown = 14;
   std::multimap<int, std::string, std::greater<>> by_count;
@@ -135,6 +124,17 @@ std::string attempt_line(const RunRecord& run, const RecordedCandidate& candidat
 
 }  // namespace
 
+std::string resources_text(const MachineCode& code) {
+  std::string text;
+  for (size_t i = 0; i < std::min(code.functions.size(), kMostKernels); ++i) {
+    const auto& function = code.functions[i];
+    text += fmt::format("{}: {} registers, {} B spilled, {} B stack, {} B static shared\n",
+                        headline(function.name, 60), function.registers, function.spill_bytes,
+                        function.stack_bytes, function.shared_bytes);
+  }
+  return text;
+}
+
 std::string candidate_feedback(const RunRecord& run, const RecordedCandidate& candidate) {
   const Verdict& verdict = candidate.latest();
   const bool sound = verdict.correct() || verdict.status == Status::kNotRun;
@@ -149,7 +149,7 @@ std::string candidate_feedback(const RunRecord& run, const RecordedCandidate& ca
           : titled("The compiler said", clip(verdict.compiler_output, sound ? 1500 : kReasonBytes)),
       titled("The kernel printed", clip(verdict.kernel_output, kPrintedBytes)),
       measurements(verdict),
-      resources(verdict.code),
+      resources_text(verdict.code),
       sound ? titled("Commonest instructions, counted in the code",
                      commonest_instructions(verdict.code))
             : "",

@@ -15,6 +15,9 @@ std::string candidate_feedback(const RunRecord& run, const RecordedCandidate& ca
 /// latest.
 std::string attempts_table(const RunRecord& run, size_t limit);
 
+/// Registers, spills and shared memory, a line for each function.
+std::string resources_text(const MachineCode& code);
+
 std::string sweep_table(const std::vector<Variant>& variants);
 
 /// The candidates that came of a candidate's sweep.

@@ -116,7 +116,8 @@ Answered Toolbox::read_machine_code(const Json& arguments) {
     return failed("There is no machine code to show. " +
                   clip(paragraphs({built.reason, built.compiler_output}), 4000));
   }
-  return done(requested_page(built.code.listing, arguments));
+  return done(paragraphs({resources_text(built.code), clip(built.compiler_output, 2000),
+                          requested_page(built.code.listing, arguments)}));
 }
 
 Answered Toolbox::read_document(const Json& arguments) {

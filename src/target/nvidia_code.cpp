@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "support/text.hpp"
 #include "target/vendors.hpp"
@@ -30,6 +31,21 @@ Instruction parse_sass_line(const std::string& line) {
   return mnemonic == "NOP" ? Instruction{} : Instruction{.mnemonic = mnemonic, .text = text};
 }
 
+uint64_t hex_number(const std::string& line, size_t at) {
+  return std::strtoull(line.c_str() + at, nullptr, 16);
+}
+
+std::set<uint64_t> branch_targets(const std::string& listing) {
+  std::set<uint64_t> targets;
+  for (const auto& line : lines_of(listing)) {
+    const size_t branch = line.find(" BRA");
+    if (branch == std::string::npos) continue;
+    if (const size_t at = line.find(" 0x", branch); at < line.find(';'))
+      targets.insert(hex_number(line, at));
+  }
+  return targets;
+}
+
 Instruction parse_ptx_line(const std::string& line) {
   const std::string text = trim(line);
   const std::string mnemonic = first_mnemonic(text);
@@ -48,7 +64,14 @@ int figure_before(const std::string& line, std::string_view unit) {
 }  // namespace
 
 MachineCode read_sass(const std::string& listing) {
-  return count_instructions("sass", listing, parse_sass_line);
+  const auto targets = branch_targets(listing);
+  return count_instructions("sass", listing, [&](const std::string& line) {
+    Instruction instruction = parse_sass_line(line);
+    if (instruction.mnemonic.empty()) return instruction;
+    if (const uint64_t address = hex_number(line, line.find("/*") + 2); targets.contains(address))
+      instruction.text = fmt::format("{:#x}: {}", address, instruction.text);
+    return instruction;
+  });
 }
 
 MachineCode read_ptx(const std::string& ptx) {

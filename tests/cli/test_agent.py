@@ -112,10 +112,15 @@ def test_agents_think_at_once_and_share_turns_and_results(hawkeye, tmp_path):
 
 
 @needs_nvcc
-def test_the_model_is_shown_only_its_own_vendors_headers(hawkeye, tmp_path):
+def test_the_model_reads_its_own_vendors_headers_and_machine_code(hawkeye, tmp_path):
+    script = [
+        call("read_cell", strategy="mma_unit"),
+        [call("write_kernel", source=kernel(gpu=True)), call("read_machine_code")],
+    ]
     flags = ["--arch", "sm_90", "--compile-only", "--no-library"]
-    with ModelServer([call("read_cell", strategy="mma_unit")]) as server:
+    with ModelServer(script) as server:
         hawkeye("optimize", write_op(tmp_path), *flags, *server.flags())
     assert "hawkeye/sm90/wgmma.h" in server.requests[0].text
     assert "gfx950" not in server.requests[0].text
     assert "__builtin_amdgcn" not in server.requests[1].text
+    assert "registers, 0 B spilled" in server.requests[2].results[-1]

@@ -1,6 +1,7 @@
 """eval, inspect and doctor as a user meets them."""
 
 import fcntl
+import re
 import time
 
 import pytest
@@ -71,8 +72,11 @@ int hawkeye_run(const hawkeye_call* call) {
 @needs_nvcc
 def test_compile_only_gives_machine_code_and_no_speed(hawkeye):
     verdict = hawkeye(
-        "eval", OP, CUDA_KERNEL, "--arch", "H100", "--compile-only", "--json", expect=0
+        "eval", OP, CUDA_KERNEL, "--arch", "H100", "--compile-only", "--listing", "--json", expect=0
     ).json
+    listing = verdict["code"]["listing"]
+    targets = re.findall(r"BRA (0x\w+)", listing)
+    assert targets and all(f"\n{target}: " in listing for target in targets)
     assert (verdict["status"], verdict["arch"]) == ("not_run", "sm_90")
     assert (verdict["time_us"], verdict["speedup"], verdict["reward"]) == (None, None, None)
     assert verdict["code"]["functions"][0]["name"] == "gelu_bias"
