@@ -1,7 +1,8 @@
 """Times the reference kernels beside their peers, and prints the table of docs/kernels.md.
 
 The peers are eager, torch.compile in its default and max-autotune modes, and each file in the op's
-peers/ folder. Those of the linear-attention ops need the `fla-core` package.
+peers/ folder. Those of the linear-attention ops need the `fla-core` package. Modes that cannot be
+the fastest peer are left out, unless --all-peers is given.
 """
 
 import argparse
@@ -17,24 +18,24 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = os.environ.get("HAWKEYE_BINARY", str(ROOT / "build/hawkeye"))
 OPS = ROOT / "reference_kernels"
-# Its unrolled loop has hundreds of products to tune, and it is 20 times slower than FLA.
-TOO_SLOW_TO_AUTOTUNE = {"deltanet"}
+# Compiled, these take minutes to build and are several times slower than FLA.
+SERVED_BY_FLA = {"deltanet", "forgetting_attention", "linear_attention", "rebased_attention"}
+# One is a single cuDNN call, and the other takes twice as long as _scaled_mm.
+NOT_WORTH_AUTOTUNING = {"attention_causal", "gemm_fp8"}
+
+
+def compile_flags(name: str) -> list[str]:
+    if name in SERVED_BY_FLA:
+        return ["--baseline", "eager"]
+    return [] if name in NOT_WORTH_AUTOTUNING else ["--max-autotune"]
 
 
 def measure(name: str, options: argparse.Namespace, passed_on: list[str]) -> dict[str, Any]:
     """The verdict on what `hawkeye optimize` finds with no model and an empty pool."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            BINARY,
-            "optimize",
-            str(OPS / name / "op.py"),
-            "--json",
-            "--out",
-            f"{folder}/run",
-        ]
-        command += ["--tune-time", str(options.tune_time), *passed_on]
-        if options.max_autotune and name not in TOO_SLOW_TO_AUTOTUNE:
-            command.append("--max-autotune")
+        command = [BINARY, "optimize", str(OPS / name / "op.py"), "--out", f"{folder}/run"]
+        command += ["--json", "--tune-time", str(options.tune_time), *passed_on]
+        command += ["--max-autotune"] if options.all_peers else compile_flags(name)
         for peer in sorted((OPS / name).glob("peers/*.py")):
             command += ["--against", str(peer)]
         alone = {"XDG_DATA_HOME": folder, "XDG_CONFIG_HOME": folder, "HAWKEYE_MODEL": ""}
@@ -70,7 +71,7 @@ def main() -> int:
     parser.add_argument("--ops", nargs="+", choices=names, default=names, metavar="OP")
     parser.add_argument("--jobs", type=int, default=1, help="ops in flight; they time in turn")
     parser.add_argument("--tune-time", type=float, default=0, help="default: the shipped knobs")
-    parser.add_argument("--no-max-autotune", dest="max_autotune", action="store_false")
+    parser.add_argument("--all-peers", action="store_true", help="every torch.compile mode")
     parser.add_argument("--out", type=Path, help="an existing folder for each op's verdict")
     options, passed_on = parser.parse_known_args()
 
