@@ -7,6 +7,7 @@
 
 #include "agent/passages.hpp"
 #include "agent/ranking.hpp"
+#include "evaluate/summary.hpp"
 #include "support/text.hpp"
 #include "taxonomy/lessons.hpp"
 
@@ -59,11 +60,7 @@ std::string measurements(const Verdict& verdict) {
                          ? ". That is wide: `evaluate` measures it again, unless it is the best."
                          : "."));
   }
-  if (const auto& roofline = verdict.roofline; roofline && verdict.time_us) {
-    lines.push_back(fmt::format("Roofline: {:.0f}% of the {} bound, which is {}.",
-                                100 * roofline->share, roofline->bound,
-                                format_microseconds(roofline->floor_us)));
-  }
+  if (verdict.roofline) lines.push_back("Roofline: " + describe_share(*verdict.roofline) + ".");
   for (const auto& shape : verdict.shapes) {
     if (verdict.shapes.size() == 1) break;
     lines.push_back(fmt::format("At {}: {}.", shape.set, format_microseconds(shape.time_us)));

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "evaluate/summary.hpp"
 #include "support/text.hpp"
 
 namespace hawkeye::cli {
@@ -29,11 +30,7 @@ void add_time_rows(const Verdict& verdict, VerdictRows& rows) {
     rows.push_back({"speed-up", fmt::format("{:.2f}x the fastest baseline, as a geometric mean",
                                             *verdict.speedup)});
   }
-  if (const auto& roofline = verdict.roofline) {
-    rows.push_back({"roofline",
-                    fmt::format("{:.0f}% of the {} bound, whose floor is {}", 100 * roofline->share,
-                                roofline->bound, format_microseconds(roofline->floor_us))});
-  }
+  if (verdict.roofline) rows.push_back({"roofline", describe_share(*verdict.roofline)});
 }
 
 void add_check_rows(const Verdict& verdict, VerdictRows& rows) {

@@ -127,4 +127,15 @@ Roofline achieved(Roofline floor, double time_us) {
   return floor;
 }
 
+std::string describe_share(const Roofline& roofline) {
+  std::string text = fmt::format("{:.0f}% of the {} bound, whose floor is {}", 100 * roofline.share,
+                                 roofline.bound, format_microseconds(roofline.floor_us));
+  if (roofline.floor_us < roofline.compute_floor_us) {
+    text += fmt::format(
+        "; it beats the {} of PyTorch's products, and its own arithmetic may set a higher floor",
+        format_microseconds(roofline.compute_floor_us));
+  }
+  return text;
+}
+
 }  // namespace hawkeye

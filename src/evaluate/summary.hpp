@@ -27,4 +27,7 @@ Roofline floor_of(const Signature& signature, const Peaks& peaks, bool allow_tf3
 /// The same with the share that a kernel of this time achieves.
 Roofline achieved(Roofline floor, double time_us);
 
+/// "61% of the compute bound, whose floor is 139 us"
+std::string describe_share(const Roofline& roofline);
+
 }  // namespace hawkeye

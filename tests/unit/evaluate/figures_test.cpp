@@ -76,6 +76,9 @@ TEST(Roofline, ACheaperAlgorithmIsHeldToTheMemoryFloor) {
   EXPECT_DOUBLE_EQ(achieved(floor, 200).share, 0.5);
   EXPECT_EQ(achieved(floor, 40).bound, "memory");
   EXPECT_DOUBLE_EQ(achieved(floor, 40).share, 0.25);
+  EXPECT_EQ(describe_share(achieved(floor, 200)),
+            "50% of the compute bound, whose floor is 100 us");
+  EXPECT_TRUE(describe_share(achieved(floor, 40)).ends_with("may set a higher floor"));
 }
 
 TEST(Counters, TotalsAddUpAndRatesAreWeightedByDuration) {
