@@ -14,10 +14,12 @@ def grid(hawkeye, *flags):
     return {(cell["arch"], cell["strategy"]): cell for cell in cells}
 
 
-def test_the_grid_has_forty_gpu_cells_and_none_has_failed(hawkeye):
+def test_the_grid_has_forty_gpu_cells_and_none_is_failed_or_stale(hawkeye):
     cells = grid(hawkeye)
     assert sum(arch != "cpu" for arch, _ in cells) == 40
     assert not [key for key, cell in cells.items() if cell["state"] in ("failed", "unchecked")]
+    stale = [key for key, cell in cells.items() if cell["state"] == "stale"]
+    assert not stale, "renew these with `validate-cell --record taxonomy/records/ARCH.json`"
     header = hawkeye("taxonomy", expect=0).stdout.splitlines()[0]
     assert header.split() == ["sm_80", "sm_90", "sm_100", "gfx950", "cpu"]
 
