@@ -25,8 +25,12 @@ setup_clang_tools() {
   local programs=("clang-format-$clang_version" "clang-tidy-$clang_version") program
   if have "${programs[0]}" && have "${programs[1]}"; then return; fi
   try_install_packages "${programs[@]}" && return
-  install_from_conda_forge "$tools/clang" "clang-tools=$clang_version" ||
-    give_up "could not install ${programs[*]}. Ask for those packages, or install micromamba."
+  if ! install_from_conda_forge "$tools/clang" "clang-tools=$clang_version"; then
+    say "installing with pip into $tools/clang: clang-format clang-tidy"
+    make_environment "$(chosen_python)" "$tools/clang"
+    quietly "$tools/clang/bin/python" -m pip install clang-{format,tidy}"==$clang_version.*" ||
+      give_up "could not install ${programs[*]}. Ask for those packages."
+  fi
   mkdir -p "$tools/bin"
   for program in "${programs[@]}"; do ln -sf "$tools/clang/bin/${program%-*}" "$tools/bin/$program"; done
 }
