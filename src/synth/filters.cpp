@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/assets.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -28,18 +29,27 @@ int64_t usable_batch(double wanted, const Graph& graph, const Machine& machine) 
   return static_cast<int64_t>(std::min(std::round(batch / unit), std::floor(most / unit)) * unit);
 }
 
+/// The filter whose words are in one of the oracle's errors or warnings; empty if there is none.
+std::string filter_by_words(const std::string& message) {
+  static const auto filters = Json::parse(asset_text("src/synth/filter_words.json"))
+                                  .get<std::map<std::string, std::string>>();
+  for (const auto& [words, filter] : filters) {
+    if (contains(message, words)) return filter;
+  }
+  return "";
+}
+
 /// Which filter an error in opening or timing a task belongs to.
 std::string filter_of(const Error& error) {
-  if (contains(error.what(), "memory")) return "memory";
+  if (std::string filter = filter_by_words(error.what()); !filter.empty()) return filter;
   if (error.code() != ExitCode::kBadInput) throw error;
-  if (contains(error.what(), " is random")) return "random";
-  return contains(error.what(), "cannot be verified") ? "self_test" : "eager";
+  return "eager";
 }
 
 /// A user's op gets a warning where the verifier is weak. A model in training would find the gap.
 std::string weakness(const OpInfo& op) {
   const auto found = std::ranges::find_if(op.warnings, [](const std::string& warning) {
-    return contains(warning, "would pass") || contains(warning, "the check is loose");
+    return filter_by_words(warning) == "self_test";
   });
   return found == op.warnings.end() ? "" : *found;
 }

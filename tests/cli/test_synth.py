@@ -5,7 +5,9 @@ import runpy
 
 import pytest
 import torch
+from conftest import ROOT
 from model_server import Call, ModelServer, call
+from worker_protocol import Refused, Worker
 
 HELD_OUT = """
 import torch
@@ -74,6 +76,31 @@ def test_each_filter_drops_its_own(hawkeye, tmp_path):
     assert [200 <= line["baseline_us"]["eager"] <= 10_000 for line in lines if "file" in line] == [
         True
     ] * 2
+
+
+def test_the_oracle_says_the_words_that_the_filters_go_by(tmp_path):
+    causes = {  # The body of `forward`, and the length of x.
+        "out of memory": ("raise MemoryError", 64),
+        "of memory to verify": ("return x + 1", 2**42),
+        " is random: ": ("return x + torch.rand_like(x)", 64),
+        "cannot be verified": ("return x * 0", 64),
+        "would pass": ("return torch.cat([x, x[:4] * 1e-20])", 64),
+        "the check is loose": ("return x + 4e6 - 4e6", 64),
+        "most likely for memory": ("os.kill(os.getpid(), 9)", 64),
+    }
+    assert causes.keys() == json.loads((ROOT / "src/synth/filter_words.json").read_text()).keys()
+    with Worker(tmp_path) as worker:
+        for number, (words, (body, size)) in enumerate(causes.items()):
+            op = tmp_path / f"op{number}.py"
+            op.write_text(
+                f"import os, torch\nclass Model(torch.nn.Module):\n  def forward(self, x): {body}\n"
+                f"def get_inputs(): return [torch.randn({size})]\n"
+            )
+            try:
+                said = " ".join(worker.open(op)["warnings"])
+            except Refused as refusal:
+                said = str(refusal)
+            assert next(each for each in causes if each in said) == words
 
 
 def test_bad_orders_touch_nothing(hawkeye, tmp_path):
