@@ -1,14 +1,15 @@
 #include "cli/model_flags.hpp"
 
+#include "cli/search_flags.hpp"
 #include "model/settings.hpp"
 
 namespace hawkeye::cli {
 namespace {
 
 template <typename Value>
-void add_model_flag(CLI::App& command, ModelFlags& flags, const char* flag, const char* type,
-                    const char* field, const char* help) {
-  command
+CLI::Option* add_model_flag(CLI::App& command, ModelFlags& flags, const char* flag,
+                            const char* type, const char* field, const char* help) {
+  return command
       .add_option_function<Value>(
           flag, [&flags, field](const Value& value) { flags.given[field] = value; }, help)
       ->type_name(type)
@@ -38,13 +39,17 @@ void add_model_flags(CLI::App& command, ModelFlags& flags) {
       ->type_name("IN,OUT[,READ[,WRITE]]")
       ->group("Model");
   add_model_flag<int64_t>(command, flags, "--max-output-tokens", "N", "max_output_tokens",
-                          "Limit on one reply, with its reasoning (default: the model's)");
+                          "Limit on one reply, with its reasoning (default: the model's)")
+      ->transform(token_count());
   add_model_flag<int64_t>(command, flags, "--context-tokens", "N", "context_tokens",
-                          "The context window (default: what the server says)");
-  add_model_flag<double>(command, flags, "--idle-timeout", "SECONDS", "idle_timeout_seconds",
-                         "Silence after which a request is repeated (default: 600)");
-  add_model_flag<double>(command, flags, "--retry-time", "SECONDS", "retry_seconds",
-                         "How long to keep retrying one request (default: 900)");
+                          "The context window (default: what the server says)")
+      ->transform(token_count());
+  add_model_flag<double>(command, flags, "--idle-timeout", "TIME", "idle_timeout_seconds",
+                         "Silence after which a request is repeated (default: 600)")
+      ->transform(duration());
+  add_model_flag<double>(command, flags, "--retry-time", "TIME", "retry_seconds",
+                         "How long to keep retrying one request (default: 900)")
+      ->transform(duration());
 }
 
 }  // namespace hawkeye::cli

@@ -16,20 +16,25 @@ CLI::Validator with_units(std::map<std::string, double> factors, std::string exa
     if (unit == text.c_str() || factor == factors.end() || !in_range) {
       return text + " is not an amount such as " + example;
     }
-    const double value = number * factor->second;
+    // To a millionth, so that 4.1M is whole.
+    const double value = std::round(number * factor->second * 1e6) / 1e6;
     text = value == std::floor(value) ? std::to_string(std::llround(value)) : std::to_string(value);
     return std::string();
   };
   return {convert, ""};
 }
 
+CLI::Validator between(int low, int high) { return CLI::Range(low, high).description(""); }
+
+}  // namespace
+
 CLI::Validator duration() {
   return with_units({{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}}, "90, 30m or 8h");
 }
 
-CLI::Validator between(int low, int high) { return CLI::Range(low, high).description(""); }
-
-}  // namespace
+CLI::Validator token_count() {
+  return with_units({{"", 1}, {"k", 1e3}, {"K", 1e3}, {"M", 1e6}}, "500k or 20M");
+}
 
 CLI::Validator positive_number() {
   return {[](const std::string& text) {
@@ -47,7 +52,7 @@ void add_budget_flags(CLI::App& command, RunSettings& settings) {
   add("--turns", budget.turns, "N", "Replies that edit, evaluate or read (default: 100)")
       ->check(between(0, 1'000'000));
   add("--max-tokens", budget.tokens, "N", "Input and output tokens in all: 500k, 20M")
-      ->transform(with_units({{"", 1}, {"k", 1e3}, {"M", 1e6}}, "500k or 20M"));
+      ->transform(token_count());
   add("--max-cost", budget.dollars, "DOLLARS", "Needs --prices")->check(positive_number());
   add("--max-time", budget.seconds, "TIME", "Of the whole run: 90 (seconds), 30m, 8h")
       ->transform(duration());
