@@ -62,6 +62,8 @@ class ChatDecoder : public Decoder {
                .output = wire::count(counts, "completion_tokens"),
                .reasoning = wire::count(wire::field(counts, "completion_tokens_details"),
                                         "reasoning_tokens")};
+    // Some servers count the reasoning in the total alone.
+    usage().output = std::max(usage().output, wire::count(counts, "total_tokens") - usage().input);
   }
 
   void read_delta(const Value& delta) {

@@ -70,10 +70,14 @@ RequestFailure::Kind kind_of(int status, std::string_view words) {
                        "failed to parse input at pos", "does not match the expected"})) {
     return kMalformedCall;
   }
-  if (mentions(words, {"invalid_prompt", "content_filter", "bio_policy", "cyber_policy"})) {
+  if (mentions(words, {"invalid_prompt", "content_filter", "content filtering", "bio_policy",
+                       "cyber_policy"})) {
     return kPolicy;
   }
-  const bool passing = status == 408 || status == 409 || status == 429 || status >= 500;
+  // llama.cpp answers 500 when the model's chat template refuses the history.
+  if (mentions(words, {"jinja exception", "roles must alternate"})) return kRejected;
+  // 499 is Google's, for a request that it cancelled itself.
+  const bool passing = status == 408 || status == 409 || status == 429 || status >= 499;
   return passing && status != 501 ? kPassing : kRejected;
 }
 

@@ -16,6 +16,7 @@ TEST(RequestFailure, TheWordsDecideBeforeTheStatus) {
   const std::vector<std::tuple<int, std::string, RequestFailure::Kind>> cases = {
       {408, "", kPassing},
       {409, "", kPassing},
+      {499, R"({"error":{"status":"CANCELLED"}})", kPassing},
       {502, "<html>Bad Gateway</html>", kPassing},
       {529, R"({"type":"error","error":{"type":"overloaded_error"}})", kPassing},
       {429, R"({"error":{"code":"rate_limit_exceeded"}})", kPassing},
@@ -37,6 +38,8 @@ TEST(RequestFailure, TheWordsDecideBeforeTheStatus) {
       {404, "File Not Found", kRejected},
       {500, R"({"error":{"message":"error parsing tool call: raw='{'"}})", kMalformedCall},
       {400, R"({"error":{"code":"invalid_prompt"}})", kPolicy},
+      {400, R"({"error":{"message":"Output blocked by content filtering policy"}})", kPolicy},
+      {500, R"({"error":{"message":"Conversation roles must alternate"}})", kRejected},
       {400, R"({"error":{"message":"Unknown parameter"}})", kRejected},
       {307, "", kRejected},
   };

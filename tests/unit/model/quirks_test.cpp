@@ -35,6 +35,12 @@ TEST(Chat, AServerMayIgnoreStream) {
   EXPECT_EQ(reply.message.text, "hi");
 }
 
+TEST(Chat, ReasoningThatOnlyTheTotalCountsIsOutput) {
+  const std::string last =
+      R"({"choices":[{"delta":{},"finish_reason":"stop"}],"usage":{"prompt_tokens":9,"completion_tokens":1,"total_tokens":50}})";
+  EXPECT_EQ(read_events("local", {last}).reply.usage.output, 41);
+}
+
 TEST(Chat, AGatewaysReasoningGoesBackWhole) {
   const Reply reply =
       read_events(
