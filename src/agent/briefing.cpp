@@ -115,9 +115,9 @@ std::string skeleton(const Prompts& prompts, const Signature& signature) {
 
 Draft starting_draft(const Search& search, const RunRecord& run, int agent,
                      const std::string& cause) {
-  const auto state = run.agents.find(agent);
-  const bool has_draft = state != run.agents.end() && !state->second.draft.source.empty();
-  if (has_draft && (cause != "plateau" || !run.best())) return state->second.draft;
+  const AgentState& state = run.agent(agent);
+  const bool from_best = run.best() && (cause == "plateau" || state.unseen.contains(run.best_id));
+  if (!state.draft.source.empty() && !from_best) return state.draft;
   if (const auto* best = run.best()) return {run.source(*best), best->id};
   const auto users = std::ranges::find(run.candidates, "user", &Attempt::origin);
   if (users != run.candidates.end()) return {run.source(*users), users->id};
@@ -141,9 +141,9 @@ std::string draft_text(const RunRecord& run, const Draft& draft, Length length) 
 
 /// The faults in the agent's last reply, which it would otherwise never hear of.
 std::string last_faults(const RunRecord& run, int agent) {
-  const auto state = run.agents.find(agent);
-  if (state == run.agents.end() || state->second.conversation == 0) return "";
-  const auto& steps = run.conversation(state->second.conversation).steps;
+  const int id = run.agent(agent).conversation;
+  if (id == 0) return "";
+  const auto& steps = run.conversation(id).steps;
   // An overflow is a step without answers.
   const auto last = std::ranges::find_if(steps.rbegin(), steps.rend(),
                                          [](const Step& step) { return !step.answers.empty(); });
@@ -199,9 +199,9 @@ std::string opening(const Search& search, const RunRecord& run, const Briefed& n
                                             {"agents", std::to_string(settings.agents)}}));
   }
   if (settings.op.compile_only) closing.push_back(prompts.text("compile_only"));
-  const std::string sections = paragraphs({reading_text(search, length),
-                                           next.brief ? "" : ports_text(search, run, next.draft),
-                                           record_text(prompts, run, next)});
+  const std::string sections =
+      paragraphs({reading_text(search, length), next.brief ? "" : ports_text(search, run, next),
+                  record_text(prompts, run, next)});
   return prompts.text("task.md", {{"name", run.started.name},
                                   {"mode", settings.op.train ? "train" : "eval"},
                                   {"source", trim(clip(read_file(run.op_file()), kOpSourceBytes))},

@@ -7,6 +7,7 @@
 #include "agent/budget.hpp"
 #include "agent/toolbox.hpp"
 #include "support/error.hpp"
+#include "support/log.hpp"
 #include "support/parallel.hpp"
 
 namespace hawkeye {
@@ -56,16 +57,18 @@ class Agent {
   }
 
  private:
-  AgentState state() const {
-    const auto run = run_.view();
-    return run->agents.contains(number_) ? run->agents.at(number_) : AgentState();
-  }
+  AgentState state() const { return run_.view()->agent(number_); }
 
-  /// Takes up the conversation that an earlier sitting left, unless its rules no longer hold.
+  /// Takes up the conversation that an earlier sitting left, unless its rules no longer hold or the
+  /// user has brought another kernel.
   void rejoin() {
+    toolbox_.catch_up();
+    if (!state().unseen.empty()) {
+      toolbox_.evaluate_leftovers();  // The user's kernel may take the working one's place.
+      return;
+    }
     const int id = state().conversation;
     if (id == 0) return;
-    if (!run_.view()->conversation(id).steps.empty()) toolbox_.answer_latest_reply();
     const RecordedConversation earlier = run_.view()->conversation(id);
     if (earlier.system == system_prompt(team_.search) &&
         Json(earlier.tools) == Json(offered_tools(team_.search))) {
@@ -77,22 +80,25 @@ class Agent {
     conversation_.emplace(recorded.system, recorded.tools);
     conversation_->add({.text = recorded.opening});
     id_ = recorded.id;
-    length_ = recorded.brief ? Length::kBrief : Length::kFull;
+    brief_ = recorded.brief;
+    after_rejection_ = recorded.cause == "rejected";
     opening_tokens_ =
         tokens_in({.text = recorded.system + recorded.opening + to_text(recorded.tools)});
     tokens_ = opening_tokens_;
-    overflowed_ = false;
+    last_outcome_ = Outcome::kComplete;
     for (const auto& step : recorded.steps) extend(step);
   }
 
   void extend(const Step& step) {
-    overflowed_ = step.reply.outcome == Outcome::kContextOverflow;
+    last_outcome_ = step.reply.outcome;
     if (step.reply.has_message()) {
       // Not every server's count can be believed, so the bytes set a floor.
       tokens_ = std::max(step.reply.usage.total(), tokens_ + tokens_in(step.reply.message));
       conversation_->add(step.reply.message);
     }
     if (step.answers.empty()) return;
+    // Many chat templates insist that the roles alternate.
+    if (!step.reply.has_message()) conversation_->add({.role = Role::kAssistant});
     Message response = step.response();
     tokens_ += tokens_in(response);
     conversation_->add(std::move(response));
@@ -113,7 +119,8 @@ class Agent {
   std::optional<std::string> cause_to_restart() const {
     const AgentState now = state();
     if (!conversation_) return now.draft.source.empty() ? "start" : "resume";
-    if (overflowed_) return "context";
+    if (last_outcome_ == Outcome::kContextOverflow) return "context";
+    if (last_outcome_ == Outcome::kRejected) return "rejected";
     if (only_opening()) return std::nullopt;
     if (now.evaluations_since_gain >= team_.search.settings().plateau) return "plateau";
     if (now.idle_replies == kIdleRepliesToRestart) return "idle";
@@ -126,12 +133,12 @@ class Agent {
 
   void restart(const std::string& cause) {
     constexpr int64_t kSmallWindow = 12'000;
-    if (team_.context_tokens < kSmallWindow || (overflowed_ && only_opening()))
-      length_ = Length::kBrief;
+    const Length length =
+        team_.context_tokens < kSmallWindow || opening_overflowed_ ? Length::kBrief : Length::kFull;
     if (cause != "start") {
       team_.search.say(fmt::format("      agent {} starts a new conversation: {}", number_, cause));
     }
-    const int id = begin_conversation(team_.search, number_, cause, length_);
+    const int id = begin_conversation(team_.search, number_, cause, length);
     adopt(run_.view()->conversation(id));
   }
 
@@ -147,13 +154,27 @@ class Agent {
       event.dollars = reply.usage.cost(*prices) + reply.wasted.cost(*prices);
     }
     run_.append(std::move(event));
-    if (reply.outcome == Outcome::kContextOverflow && only_opening() && length_ == Length::kBrief) {
+    require_way_on(reply);
+    extend(toolbox_.answer_latest_reply());
+  }
+
+  /// Throws where another conversation would only end in the same way.
+  void require_way_on(const Reply& reply) {
+    if (reply.outcome == Outcome::kContextOverflow && only_opening()) {
+      opening_overflowed_ = true;
+      if (!brief_) return;
       throw machine_lacks(
           "the model's context window is too small for the task, which needs about "
           "{} tokens: {}. Give the server a larger one.",
           opening_tokens_, reply.detail);
     }
-    extend(toolbox_.answer_latest_reply());
+    if (reply.outcome == Outcome::kRejected) {
+      constexpr size_t kOneExchange = 3;
+      if (after_rejection_ && conversation_->messages().size() <= kOneExchange) {
+        throw bad_input("{}", reply.detail);
+      }
+      log::warning(reply.detail);
+    }
   }
 
   Team& team_;
@@ -163,12 +184,23 @@ class Agent {
 
   std::optional<Conversation> conversation_;
   int id_ = 0;
-  Length length_ = Length::kFull;
+  bool brief_ = false, after_rejection_ = false;
   int64_t opening_tokens_ = 0, tokens_ = 0;
-  bool overflowed_ = false;
+  Outcome last_outcome_ = Outcome::kComplete;
+  bool opening_overflowed_ = false;  ///< In this sitting: the next may have a larger window.
 };
 
 }  // namespace
+
+void retire_agents(Search& search, int staying) {
+  const auto agents = search.run().view()->agents;
+  for (const auto& [number, state] : agents) {
+    if (number <= staying) continue;
+    Toolbox toolbox(search, number, 0, {});
+    toolbox.catch_up();
+    toolbox.evaluate_leftovers();
+  }
+}
 
 std::string run_agents(Search& search, Model& model) {
   const int64_t known = std::min(model.context_tokens().value_or(kLongestContext), kLongestContext);

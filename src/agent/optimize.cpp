@@ -58,6 +58,7 @@ void work(Run& run, const Workers& workers, const std::string& label) {
   }
   Search search(run, workers, label);
   search.seed();
+  retire_agents(search, model ? search.settings().agents : 0);
   search.conclude(model                     ? run_agents(search, *model)
                   : settings.replay.empty() ? "no_model"
                                             : "replayed");

@@ -60,7 +60,7 @@ std::string precision_differences(const std::string& source, const Signature& si
 
 }  // namespace
 
-std::string ports_text(const Search& search, const RunRecord& run, const Draft& draft) {
+std::string ports_text(const Search& search, const RunRecord& run, const Briefed& next) {
   const Architecture& here = run.opened->machine.architecture;
   std::vector<std::string> sections;
   for (const auto& candidate : run.candidates) {
@@ -74,7 +74,8 @@ std::string ports_text(const Search& search, const RunRecord& run, const Draft& 
     const std::string differences =
         paragraphs({chip_differences(search.taxonomy(), there, here),
                     precision_differences(source, run.opened->op.shapes.front())});
-    const bool quoted = source != draft.source && run.turns == 0;
+    const bool is_new = run.turns == 0 || run.agent(next.agent).unseen.contains(candidate.id);
+    const bool quoted = is_new && source != next.draft.source;
     sections.push_back(search.prompts().text(
         "port.md", {{"id", std::to_string(candidate.id)},
                     {"name", candidate.name},

@@ -79,7 +79,14 @@ Answered Toolbox::failed(std::string text) {
   return {.result = {.text = std::move(text), .error = true}};
 }
 
+void Toolbox::catch_up() {
+  const int id = search_.run().view()->agent(agent_).conversation;
+  if (id == 0 || search_.run().view()->conversation(id).steps.empty()) return;
+  answer_latest_reply();
+}
+
 Step Toolbox::answer_latest_reply() {
+  headers_in_reply_.clear();
   while (true) {
     {
       const auto run = search_.run().view();
@@ -275,6 +282,7 @@ Answered Toolbox::tune(const Json& arguments) {
 
 Answered Toolbox::load_kernel(const Json& arguments) {
   const std::string name = arguments["name"];
+  if (name == "working") return failed("That is the working kernel already.");
   int id = candidate_named(name);
   // As a candidate, a library kernel stays on record as the ancestor of what is made from it.
   if (const auto* kernel = library_kernel_named(name)) id = submit({kernel->source}, "");
@@ -296,9 +304,8 @@ Answered Toolbox::finish(const Json&) {
 void Toolbox::evaluate_leftovers() {
   {
     const auto run = search_.run().view();
-    const auto state = run->agents.find(agent_);
-    if (state == run->agents.end() || !state->second.edited) return;
-    draft_ = state->second.draft;
+    if (!run->agent(agent_).edited) return;
+    draft_ = run->agent(agent_).draft;
     turn_ = run->turns;
   }
   submit(draft_, "");

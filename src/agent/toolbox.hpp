@@ -23,6 +23,9 @@ class Toolbox {
   /// finished step. The model's mistakes are answers, never exceptions.
   Step answer_latest_reply();
 
+  /// The same, for an agent that may have had no reply yet.
+  void catch_up();
+
   /// Evaluates the working kernel if it has edits that never were.
   void evaluate_leftovers();
 
@@ -57,6 +60,7 @@ class Toolbox {
   const LibraryKernel* library_kernel_named(const std::string& name) const;
   Answered no_such_kernel(const std::string& name) const;
   std::string with_headers(std::string text);
+  bool note_shown(const std::string& header);
 
   Search& search_;
   int agent_;
@@ -69,6 +73,7 @@ class Toolbox {
   Step step_;
   Draft draft_;
   std::set<std::string> headers_shown_;  ///< In this conversation.
+  std::set<std::string> headers_in_reply_;
 };
 
 }  // namespace hawkeye

@@ -28,6 +28,12 @@ std::string requested_page(std::string_view text, const Json& arguments) {
 
 }  // namespace
 
+/// False if an answer to this same reply holds the header already.
+bool Toolbox::note_shown(const std::string& header) {
+  headers_shown_.insert(header);
+  return headers_in_reply_.insert(header).second;
+}
+
 /// Saves a turn by adding the headers that the text includes, each once a conversation.
 std::string Toolbox::with_headers(std::string text) {
   std::vector<std::string> left_out;
@@ -39,11 +45,11 @@ std::string Toolbox::with_headers(std::string text) {
     if (headers_shown_.contains(name)) {
       text = replace_all(text, body, "// Shown earlier.");
     } else if (contains(text, body)) {
-      headers_shown_.insert(name);
+      note_shown(name);
     } else if (body.size() <= room) {
       room -= body.size();
       text += fmt::format("\n## <{}>\n{}\n", name, fenced(body));
-      headers_shown_.insert(name);
+      note_shown(name);
     } else {
       left_out.push_back(name);
     }
@@ -65,7 +71,7 @@ Answered Toolbox::read_header(const Json& arguments) {
   const auto& headers = search_.shelf().headers();
   for (const auto& [full_name, text] : headers) {
     if (full_name != name && !full_name.ends_with('/' + name)) continue;
-    headers_shown_.insert(full_name);
+    if (!note_shown(full_name)) return done(fmt::format("<{}> is shown just above.", full_name));
     return done(fmt::format("<{}>\n{}", full_name, fenced(text)));
   }
   return failed(unknown_name("header", name, headers));

@@ -8,8 +8,8 @@
 namespace hawkeye {
 namespace {
 
-constexpr std::array<std::string_view, 6> kOutcomeNames = {
-    "complete", "truncated", "refused", "malformed", "context_overflow", "cancelled"};
+constexpr std::array<std::string_view, 7> kOutcomeNames = {
+    "complete", "truncated", "refused", "malformed", "context_overflow", "cancelled", "rejected"};
 
 }  // namespace
 

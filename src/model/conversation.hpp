@@ -109,6 +109,7 @@ enum class Outcome {
   kMalformed,        ///< The provider dropped a tool call that it could not parse.
   kContextOverflow,  ///< This conversation is too long: start a new one.
   kCancelled,
+  kRejected,  ///< The server will not take this history back: start a new conversation.
 };
 HAWKEYE_DECLARE_JSON(Outcome);
 

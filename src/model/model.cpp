@@ -227,9 +227,14 @@ struct Model::State {
       if (failure.kind == RequestFailure::Kind::kRejected) {
         protocol->adapt(failure);
         std::string adapted = body_for(conversation);
-        if (adapted == request.body) throw error_for(failure);
-        request.body = std::move(adapted);
-        continue;
+        if (adapted != request.body) {
+          request.body = std::move(adapted);
+          continue;
+        }
+        // A stale signature, say. If the fault is elsewhere, the next opening is rejected too.
+        if (conversation.messages().size() > 1) {
+          return {.outcome = Outcome::kRejected, .detail = error_for(failure).what()};
+        }
       }
       if (failure.kind != RequestFailure::Kind::kPassing) throw error_for(failure);
       // A model that thinks in silence for longer than the limit would never get through.

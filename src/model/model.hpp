@@ -54,7 +54,7 @@ class Model {
 
   /// The next assistant message, which the caller adds to the conversation. Passing faults are
   /// retried. Throws Error, in the provider's words, for one that will not pass: a refused key, an
-  /// exhausted quota, a rejected request, a server that stays away.
+  /// exhausted quota, a rejected opening, a server that stays away.
   Reply reply(Conversation& conversation, const Watch& watch = {});
 
  private:

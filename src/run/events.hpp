@@ -84,7 +84,7 @@ struct Briefed {
   static constexpr const char* kType = "conversation";
   int id = 0;
   int agent = 1;
-  std::string cause;   ///< start, plateau, context, idle or resume
+  std::string cause;   ///< start, plateau, context, rejected, idle or resume
   bool brief = false;  ///< The opening was shortened for a small context window.
   std::string system;
   std::vector<ToolSpec> tools;

@@ -41,6 +41,8 @@ void fold(RunRecord& run, Attempt attempt) {
   if (attempt.agent != 0) {
     int& stale = run.agents[attempt.agent].evaluations_since_gain;
     stale = attempt.improved || !attempt.adds.empty() ? 0 : stale + 1;
+  } else if (attempt.origin == "user") {
+    for (auto& [number, agent] : run.agents) agent.unseen.insert(attempt.id);
   }
   run.candidates.push_back({std::move(attempt), run.seconds});
 }
@@ -59,7 +61,8 @@ void fold(RunRecord& run, Briefed briefed) {
   AgentState& agent = run.agents[briefed.agent];
   agent.conversation = briefed.id;
   agent.draft = briefed.draft;
-  if (briefed.cause != "context") agent.evaluations_since_gain = 0;
+  agent.unseen.clear();
+  if (briefed.cause != "context" && briefed.cause != "rejected") agent.evaluations_since_gain = 0;
   run.conversations.push_back({std::move(briefed)});
 }
 
@@ -99,8 +102,7 @@ void fold(RunRecord& run, Ended ended) {
 bool Step::productive() const { return std::ranges::any_of(answers, &Answered::productive); }
 
 bool Step::complete() const {
-  if (reply.outcome == Outcome::kContextOverflow || reply.outcome == Outcome::kCancelled)
-    return true;
+  if (!reply.has_message() && reply.outcome != Outcome::kMalformed) return true;
   return answers.size() >= std::max<size_t>(reply.message.calls.size(), 1);
 }
 
@@ -123,6 +125,12 @@ std::vector<Message> RecordedConversation::messages() const {
     if (step.complete() && !step.answers.empty()) all.push_back(step.response());
   }
   return all;
+}
+
+const AgentState& RunRecord::agent(int number) const {
+  static const AgentState blank;
+  const auto found = agents.find(number);
+  return found == agents.end() ? blank : found->second;
 }
 
 std::string RunRecord::source(const Attempt& candidate) const {

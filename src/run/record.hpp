@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,7 @@ struct AgentState {
   int idle_replies = 0;  ///< In a row.
   int evaluations_since_gain = 0;
   bool finished = false;
+  std::set<int> unseen;  ///< The user's candidates that came after its conversation began.
 };
 
 struct RunRecord {
@@ -69,6 +71,9 @@ struct RunRecord {
   const RunSettings& settings() const { return started.settings; }
   const RecordedCandidate& candidate(int id) const { return candidates.at(id - 1); }
   const RecordedConversation& conversation(int id) const { return conversations.at(id - 1); }
+
+  /// Blank for an agent that has not begun.
+  const AgentState& agent(int number) const;
 
   /// The fastest correct candidate; null if there is none.
   const RecordedCandidate* best() const { return best_id ? &candidate(best_id) : nullptr; }

@@ -4,7 +4,7 @@ import threading
 
 from affine import RIGHT, attempt, events, kernel, write_op
 from conftest import needs_nvcc
-from model_server import OVERFLOW, Call, ModelServer, Reply, call
+from model_server import OVERFLOW, Call, Fault, ModelServer, Reply, call
 
 
 def run_script(hawkeye, tmp_path, script, *flags, **server_options):
@@ -35,6 +35,8 @@ def test_every_reply_gets_an_answer_and_only_work_counts_as_a_turn(hawkeye, tmp_
     productive = [
         (call("read_cell", strategy="vectorized_memory"), "expert.cpp"),
         (call("read_kernel", name="linear_attention"), "hawkeye/cpu/simd.h"),
+        (call("read_header", name="simd.h"), "__builtin_prefetch"),
+        ([call("read_header", name="simd.h")] * 2, "shown just above"),
         (attempt(printing), "seen 42"),
         (f"Here it is.\n```cpp\n{slow}```", "Scorecard"),
         (call("tune"), "now has kPasses=1"),
@@ -70,6 +72,24 @@ def test_new_conversations_start_from_the_record(hawkeye, tmp_path):
     for request in requests:
         assert "vectorized_memory" not in request.text and "read_cell" not in request.text
         assert "linear_attention" not in request.text
+
+
+def test_a_conversation_that_the_server_will_not_take_is_no_dead_end(hawkeye, tmp_path):
+    read = call("read_kernel", name="working")
+    stale = Fault(400, "could not be verified", "invalid_encrypted_content")
+    unparsed = Fault(500, "error parsing tool call")
+    script = [OVERFLOW, OVERFLOW, read, stale, read, stale, unparsed, read, stale]
+    flags = ["--arch", "cpu", "--compile-only", "--no-library", "--out", "run"]
+    with ModelServer(script) as server:
+        small = hawkeye("optimize", write_op(tmp_path), *flags, *server.flags(), expect=3)
+        assert "window is too small" in small.stderr
+        assert "could not be verified" in hawkeye("optimize", "--resume", "run", expect=2).stderr
+        assert hawkeye("optimize", "--resume", "run", "--json").json["ended"] == "finished"
+    begun = [(each["cause"], each["brief"]) for each in events(tmp_path / "run", "conversation")]
+    assert begun[:3] == [("start", False), ("context", True), ("context", False)]
+    assert begun[3:] == [("rejected", False)] * 3
+    roles = [message["role"] for message in server.requests[7].body["messages"]]
+    assert roles == ["system", "user", "assistant", "user"]
 
 
 def test_the_users_documents_and_prompts_and_the_cap_on_idle_replies(hawkeye, tmp_path):

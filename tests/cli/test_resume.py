@@ -94,6 +94,24 @@ def test_one_writer_at_a_time_and_budgets_across_sittings(hawkeye, tmp_path):
         assert (outcome["ended"], outcome["turns"]) == ("tokens", 5)
 
 
+def test_a_resume_shows_a_new_kernel_and_keeps_the_work_of_an_agent_that_left(hawkeye, tmp_path):
+    both = threading.Barrier(2, timeout=60)
+
+    def write(request):
+        both.wait()
+        return call("write_kernel", source=f"// {request.number}\n{kernel(passes=300)}")
+
+    (tmp_path / "mine.cpp").write_text(kernel())
+    with ModelServer([write, write, Fault(401), Fault(401)]) as server:
+        hawkeye("optimize", write_op(tmp_path), *QUICK, *server.flags(), "--agents", 2, expect=3)
+    with ModelServer() as server:
+        flags = ["--agents", 1, "--from", "mine.cpp", "--context-tokens", "64k", *server.flags()]
+        outcome = hawkeye("optimize", "--resume", "run", "--json", *flags, expect=0).json
+    assert [each["origin"] for each in outcome["candidates"]] == ["user", "model", "model"]
+    assert "mine.cpp" in server.requests[0].last
+    assert events(tmp_path / "run", "conversation")[-1]["draft"]["source"] == kernel()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "cause"), [(["--target-speedup", "0.0001"], "target"), (["--max-time", "40"], "time")]
