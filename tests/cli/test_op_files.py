@@ -1,5 +1,6 @@
 """The op files that people really have, and the ones that cannot be verified."""
 
+import os
 import textwrap
 
 import pytest
@@ -224,3 +225,8 @@ def test_the_cpu_linear_attention_serves_any_length_and_both_head_sizes(worker):
     shapes = {"sets": ["B=2,T=70,H=3,D=128", "T=129,H=1"], "ranges": ["T=1..200"]}
     verdict = worker.evaluate(root / "examples/linear_attention.py", source, **shapes)
     assert verdict["status"] == "correct", verdict["reason"]
+
+
+def test_inspections_do_not_crowd_onto_one_core(hawkeye):
+    check = f"import os; assert os.sched_getaffinity(0) == {os.sched_getaffinity(0)}"
+    hawkeye("inspect", hawkeye.write("op.py", op_text(top=check)), "--arch", "cpu", expect=0)
