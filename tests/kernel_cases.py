@@ -121,6 +121,7 @@ FAULTY = {
         "softmax", "Error in norm", {VALUE: "out[c] = ten_bits(expf(row[c] - top) / sums[r])"}
     ),
     "no_maximum": wrong("softmax", "scaled by 1000", {"top = fmaxf(top, row[c])": "top = 0"}),
+    "maximum_starts_at_zero": wrong("softmax", "far below zero", {"top = -INFINITY": "top = 0"}),
     "overwrites_its_input": wrong(
         "softmax", "modified its input x", {AFTER_ROW: "x[r * width] = 0;"}
     ),

@@ -17,6 +17,8 @@ _RANDOM = RANDOM_SOURCES | {
 }  # fmt: skip
 _AFFINE = {"add", "sub", "rsub", "mul", "div", "neg", "_to_copy", "clone", "cat", "stack", "copy",
            "repeat", "_unsafe_view"}  # fmt: skip
+_MASKING = {"masked_fill", "where", "scalar_tensor", "bitwise_not", "logical_not"}
+_SOFTMAX_OPENINGS = {"_softmax", "_log_softmax", "logsumexp", "amax", "max"}
 
 
 class OperatorMode(TorchDispatchMode):
@@ -89,6 +91,12 @@ class ForwardTrace(OperatorMode):
             with suppress(TypeError, AssertionError, ValueError):
                 tally[touched[0].dtype] += count(*args, **kwargs, out_val=result)
         return result
+
+    @property
+    def takes_logits(self) -> bool:
+        """Whether it begins with a softmax of its inputs, scaled or masked at most."""
+        work = (name for name in self.operators if name not in _AFFINE | _MASKING)
+        return next(work, None) in _SOFTMAX_OPENINGS
 
     def needed_flops(self) -> Counter[torch.dtype]:
         """Under a triangular mask, half of each batched product is thrown away."""

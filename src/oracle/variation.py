@@ -35,6 +35,11 @@ def _negative(x: torch.Tensor) -> torch.Tensor:
     return x.abs().neg_()
 
 
+def _far_below_zero(x: torch.Tensor) -> torch.Tensor:
+    """Every exponential underflows in float32, unless the true maximum is subtracted."""
+    return x - (x.max() + 128)
+
+
 def _redrawn(x: torch.Tensor, keep_signs: bool) -> torch.Tensor:
     """Ones, zeros and random weights all come out different, and about as large."""
     size = x.float().nan_to_num(0, 0, 0).square().mean().sqrt().item()
@@ -131,6 +136,9 @@ class Domain:
         if self.arguments:
             found.append(self._all_then_each("all-negative", _negative))
             found += [self._scaled([1e-3, 1e-2, 1e-1]), self._scaled([1e3, 1e2, 1e1, 3])]
+        if self.arguments and self._problem.trace.takes_logits:
+            lowered = self._changing(self.arguments, _far_below_zero)
+            found.append(Variation([("inputs far below zero", lowered)]))
         if self._weights:
             found.append(
                 Variation([("redrawn parameters", self._redraw(keep)) for keep in (False, True)])
