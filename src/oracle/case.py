@@ -15,7 +15,7 @@ from .ties import tied_elements
 
 # A kernel may err this many times as much as the op does in its own precision.
 OWN_ERROR_MULTIPLE = 3
-# The least tolerance in norm. Float32's admits any order of summation and fast exponentials, and
+# The least tolerance in norm. Float32's admits other orders of summation and fast exponentials, and
 # refuses TF32 and half precision, which err by 2e-4 or more. The others are one unit of the type.
 NORM_FLOORS = {
     torch.float64: 1e-12,

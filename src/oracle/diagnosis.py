@@ -138,10 +138,11 @@ def diagnose(case: Case, position: int, got: torch.Tensor, finding: Finding, poi
         f"got {_value(got, worst)}, expected {_value(want, worst)}."
     )
     if count == 0:
+        where = " everywhere, though no single element is out of bounds" if got.numel() > 1 else ""
         return (
-            f"{slot.name} is a little off everywhere, though no single element is out of bounds. "
-            f"{figures} {example} "
-            "Look for a lower precision than the op's, an approximation, or a wrong constant."
+            f"{slot.name} is a little off{where}. {figures} {example} Look for a lower precision "
+            "than the op's, an approximation, a wrong constant, or a very long sum in one "
+            "accumulator."
         )
     lines = [
         f"{count} of {got.numel()} elements of {slot.name} are wrong. {example}",
