@@ -57,7 +57,7 @@ Subcommand add_dataset(CLI::App& app) {
   auto flags = std::make_shared<DatasetFlags>();
   DatasetOptions& options = flags->options;
   CLI::App* command = app.add_subcommand("dataset", "Turn runs into training data, as JSON Lines");
-  command->add_option("RUN", flags->runs, "Folders that `optimize` wrote")
+  command->add_option("RUN", flags->runs, "Run folders, or folders that hold runs")
       ->type_name("")
       ->required();
   auto* out = command->add_option("--out", flags->out, "Default: stdout")->type_name("FILE");

@@ -1,5 +1,7 @@
 #include "report/report.hpp"
 
+#include <algorithm>
+
 #include "cli/commands.hpp"
 #include "cli/shared_flags.hpp"
 
@@ -7,16 +9,15 @@ namespace hawkeye::cli {
 namespace {
 
 struct ReportFlags {
-  std::vector<std::string> runs;
+  std::vector<fs::path> runs;
   std::string out;
   bool json = false;
 };
 
 ExitCode run_report(const ReportFlags& flags) {
   std::vector<RunRecord> runs;
-  runs.reserve(flags.runs.size());
-  for (const auto& folder : flags.runs) runs.push_back(read_run(folder));
-  fs::path file = flags.out.empty() ? runs.front().folder : fs::path(flags.out);
+  std::ranges::transform(find_runs(flags.runs), std::back_inserter(runs), read_run);
+  fs::path file = flags.out.empty() ? flags.runs.front() : fs::path(flags.out);
   if (fs::is_directory(file)) file /= "report.html";
   write_file(file, render_report(runs));
   if (flags.json) {
@@ -32,8 +33,10 @@ ExitCode run_report(const ReportFlags& flags) {
 Subcommand add_report(CLI::App& app) {
   auto flags = std::make_shared<ReportFlags>();
   auto* command = app.add_subcommand("report", "Show a run, or compare several, in one HTML file");
-  command->add_option("RUN", flags->runs, "Their folders")->type_name("")->required();
-  command->add_option("--out", flags->out, "The file (default: report.html in the first run)")
+  command->add_option("RUN", flags->runs, "Run folders, or folders that hold runs")
+      ->type_name("")
+      ->required();
+  command->add_option("--out", flags->out, "The file (default: report.html in the first folder)")
       ->type_name("FILE");
   add_json_flag(*command, flags->json);
   command->footer(

@@ -23,7 +23,7 @@ DatasetTally export_episodes(const std::vector<fs::path>& runs, const DatasetOpt
                              const std::function<void(const std::string&)>& write) {
   DatasetTally tally;
   std::set<fs::path> seen;
-  for (const auto& folder : runs) {
+  for (const auto& folder : find_runs(runs)) {
     const RunRecord run = read_run(folder);
     if (!seen.insert(fs::canonical(folder)).second) continue;
     ++tally.runs;

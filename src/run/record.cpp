@@ -177,6 +177,26 @@ void RunRecord::apply(Event event, double at_seconds) {
 
 fs::path run_log_file(const fs::path& folder) { return folder / "events.jsonl"; }
 
+std::vector<fs::path> find_runs(const std::vector<fs::path>& folders) {
+  const auto is_run = [](const fs::path& folder) {
+    std::error_code unreadable;
+    return fs::exists(run_log_file(folder), unreadable);
+  };
+  std::vector<fs::path> runs;
+  for (const auto& folder : folders) {
+    std::set<fs::path> found;
+    if (!is_run(folder) && fs::is_directory(folder)) {
+      for (const auto& entry : fs::recursive_directory_iterator(
+               folder, fs::directory_options::skip_permission_denied)) {
+        if (is_run(entry.path())) found.insert(entry.path());
+      }
+    }
+    if (found.empty()) found.insert(folder);
+    runs.insert(runs.end(), found.begin(), found.end());
+  }
+  return runs;
+}
+
 RunRecord read_run(const fs::path& folder) {
   const fs::path file = run_log_file(folder);
   std::ifstream log(file);

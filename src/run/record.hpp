@@ -100,6 +100,10 @@ struct RunRecord {
 /// folder is not a run, is damaged, or was written in a later format.
 RunRecord read_run(const fs::path& folder);
 
+/// The runs that these folders stand for. One that is no run, such as a suite's, gives the runs
+/// under it; with none there it is kept, for read_run to refuse.
+std::vector<fs::path> find_runs(const std::vector<fs::path>& folders);
+
 /// The log's place in a run folder.
 fs::path run_log_file(const fs::path& folder);
 

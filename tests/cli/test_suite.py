@@ -60,6 +60,14 @@ def test_resumes_and_commits_only_what_is_correct(first):
     assert not list(first.folder.glob("kernels/10_hard/*.cpp"))
 
 
+def test_its_folder_stands_for_its_runs(first):
+    episodes = [json.loads(line) for line in first("dataset", "out", expect=0).stdout.splitlines()]
+    assert [episode["evaluations"][-1]["status"] for episode in episodes] == ["wrong", "correct"]
+    assert first("report", "out", expect=0).stdout == "out/report.html\n"
+    page = (first.folder / "out/report.html").read_text()
+    assert '"name":"10_hard"' in page and '"name":"affine"' in page
+
+
 def test_the_three_summaries_agree(first):
     results = json.loads((first.folder / "out/results.json").read_text())
     speedup = results["jobs"][1]["speedup"]
