@@ -6,7 +6,7 @@
 // cp.async fetches the values during Q K^T, and the next keys during P V. The softmax is Hopper's,
 // with no running maximum. With 32 rows a warp, each fragment of K or V feeds two products, which
 // keeps shared memory from being the limit.
-#include <hawkeye/blocks/flash_sm80.h>
+#include <hawkeye/attention/sm80/mainloop.h>
 
 constexpr int kWarpRows = 32;      // tune: 16, 32
 constexpr int kSectionJobs = 256;  // tune: 128, 256, 512

@@ -3,9 +3,9 @@
 //
 // Persistent blocks claim tiles of 128 queries, longest first. TMA streams keys and values, from
 // the diagonal backwards. Two warpgroups take turns on the tensor cores, and each does its softmax
-// in the other's turn. That softmax takes no running maximum (blocks/flash_softmax.h), which makes
+// in the other's turn. That softmax takes no running maximum (attention/softmax.h), which makes
 // it short enough to hide.
-#include <hawkeye/blocks/flash_sm90.h>
+#include <hawkeye/attention/sm90/mainloop.h>
 
 namespace {
 

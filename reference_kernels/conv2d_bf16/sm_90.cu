@@ -14,10 +14,10 @@
 // and two warpgroups multiply. A finished row waits in registers and is stored during the next
 // product.
 // signature: bfloat16[B,H,W,C], bfloat16[N,3,3,C], bfloat16[N] -> bfloat16[B,H,W,N]
-#include <hawkeye/blocks/multicast_stages.h>
-#include <hawkeye/blocks/shapes.h>
 #include <hawkeye/cuda/bf16.h>
 #include <hawkeye/cuda/launch.h>
+#include <hawkeye/pipeline/stages.h>
+#include <hawkeye/shapes.h>
 #include <hawkeye/sm90/tma_im2col.h>
 #include <hawkeye/sm90/warpgroup.h>
 #include <hawkeye/sm90/wgmma.h>
@@ -87,7 +87,7 @@ struct Shared {
   Pixels pixels[kPixelStages];      // One input row, then its combination with another.
   Pixels others[kPixelStages - 1];  // The other row, which is free as soon as it is combined.
   uint8_t filters[kFilterStages][kTileN * kRowBytes];
-  MulticastStages<kFilterStages, kCluster, kConsumerWarps> filter_stages;
+  StageRing<kFilterStages, kConsumerWarps, kCluster> filter_stages;
   // A pixel stage goes round: the loader, the combiner warps, the consumer warps.
   Mbarrier loaded[kPixelStages], combined[kPixelStages], used[kPixelStages];
 };

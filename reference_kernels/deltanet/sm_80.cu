@@ -5,9 +5,9 @@
 //   writes = solver (v - k S),   solver = (I + diag(beta) strict_tril(k k^T))^-1 diag(beta)
 //   out = (q S + tril(q k^T) writes) / sqrt(D),   S += k^T writes.
 // Four warps find the solver and the scores while four multiply k and q by S.
-// blocks/chunk_scan_sm80.h has the roles and barriers.
-#include <hawkeye/blocks/chunk_scan_sm80.h>
-#include <hawkeye/blocks/delta_solve.h>
+// scan/sm80/mainloop.h has the roles and barriers.
+#include <hawkeye/scan/delta_solve.h>
+#include <hawkeye/scan/sm80/mainloop.h>
 
 namespace {
 

@@ -6,10 +6,10 @@
 //   out = (q S + tril(q k^T) writes) / sqrt(D),   S += k^T writes.
 // The solver and the scores do not depend on S, so two warpgroups take turns at them, ahead of the
 // one that scans. Nothing but the inputs and the output touches DRAM. Columns of S do not interact,
-// so a head of 128 values is split over two blocks. blocks/chunk_scan_sm90.h has the roles and
+// so a head of 128 values is split over two blocks. scan/sm90/mainloop.h has the roles and
 // barriers.
-#include <hawkeye/blocks/chunk_scan_sm90.h>
-#include <hawkeye/blocks/delta_solve.h>
+#include <hawkeye/scan/delta_solve.h>
+#include <hawkeye/scan/sm90/mainloop.h>
 
 namespace {
 

@@ -4,10 +4,10 @@
 // signature: bfloat16[B,T,H,D], bfloat16[B,T,H,D], bfloat16[B,T,H,D], float32[B,T,H] -> bfloat16[B,T,H,D]
 //
 // As on Hopper, a short first kernel turns the gates into a bias per key and a bound on the logits
-// (blocks/forget_gates.h). Causal attention (blocks/flash_sm80.h) then adds that bias, and stops
-// where the bound proves that all older keys have decayed away.
-#include <hawkeye/blocks/flash_gates.h>
-#include <hawkeye/blocks/flash_sm80.h>
+// (attention/forget_gates.h). Causal attention (attention/sm80/mainloop.h) then adds that bias, and
+// stops where the bound proves that all older keys have decayed away.
+#include <hawkeye/attention/gate_summary.h>
+#include <hawkeye/attention/sm80/mainloop.h>
 
 namespace {
 

@@ -3,11 +3,11 @@
 // signature: bfloat16[B,T,H,D], bfloat16[B,T,H,D], bfloat16[B,T,H,D], float32[B,T,H] -> bfloat16[B,T,H,D]
 //
 // A short first kernel turns the gates into a bias per key, and measures the norms that bound the
-// logits. The second is causal attention (blocks/flash_sm90.h) with that bias. It walks back from
-// the diagonal, and stops where the bound proves that all older keys have decayed away
-// (blocks/forget_gates.h).
-#include <hawkeye/blocks/flash_gates.h>
-#include <hawkeye/blocks/flash_sm90.h>
+// logits. The second is causal attention (attention/sm90/mainloop.h) with that bias. It walks back
+// from the diagonal, and stops where the bound proves that all older keys have decayed away
+// (attention/forget_gates.h).
+#include <hawkeye/attention/gate_summary.h>
+#include <hawkeye/attention/sm90/mainloop.h>
 
 namespace {
 

@@ -2,9 +2,9 @@
 // Compiled only: it has not run on this chip, and its knobs are not tuned.
 // signature: bfloat16[M,K], bfloat16[N,K] -> bfloat16[M,N]
 //
-// The mainloop of blocks/gemm_gfx950.h: 8 waves in ping-pong on 16 x 16 x 32 MFMAs, fed by direct
-// copies to swizzled LDS.
-#include <hawkeye/blocks/gemm_gfx950.h>
+// The mainloop of product/gfx950/mainloop.h: 8 waves in ping-pong on 16 x 16 x 32 MFMAs, fed by
+// direct copies to swizzled LDS.
+#include <hawkeye/product/gfx950/mainloop.h>
 
 using namespace hawkeye;
 

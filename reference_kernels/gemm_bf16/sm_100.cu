@@ -2,9 +2,9 @@
 // Compiled only: it has not run on this chip, and its knobs are not tuned.
 // signature: bfloat16[M,K], bfloat16[N,K] -> bfloat16[M,N]
 //
-// The mainloop of blocks/gemm_sm100.h: resident pairs of blocks, 256 x 256 x 16 MMAs, and two
+// The mainloop of product/sm100/mainloop.h: resident pairs of blocks, 256 x 256 x 16 MMAs, and two
 // accumulators in tensor memory.
-#include <hawkeye/blocks/gemm_sm100.h>
+#include <hawkeye/product/sm100/mainloop.h>
 
 using namespace hawkeye;
 

@@ -3,10 +3,10 @@
 // MMAs that use them, across the block's one barrier per step, so the tensor cores never wait for
 // either.
 // signature: bfloat16[M,K], bfloat16[N,K] -> bfloat16[M,N]
-#include <hawkeye/blocks/shapes.h>
-#include <hawkeye/blocks/tile_order.h>
 #include <hawkeye/cuda/shared.h>
 #include <hawkeye/cuda/warp.h>
+#include <hawkeye/pipeline/tile_order.h>
+#include <hawkeye/shapes.h>
 #include <hawkeye/sm80/cp_async.h>
 #include <hawkeye/sm80/mma.h>
 

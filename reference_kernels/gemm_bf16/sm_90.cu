@@ -1,7 +1,7 @@
 // BF16 matrix product: the persistent, warp-specialized TMA and wgmma mainloop of
-// blocks/gemm_sm90.h, with no hook changed.
+// product/sm90/mainloop.h, with no hook changed.
 // signature: bfloat16[M,K], bfloat16[N,K] -> bfloat16[M,N]
-#include <hawkeye/blocks/gemm_sm90.h>
+#include <hawkeye/product/sm90/mainloop.h>
 
 using namespace hawkeye;
 

@@ -2,9 +2,10 @@
 // Compiled only: it has not run on this chip, and its knobs are not tuned.
 // signature: float8_e4m3fn[M,K], float32[M], float8_e4m3fn[N,K], float32[N] -> bfloat16[M,N]
 //
-// The mainloop of blocks/gemm_gfx950.h on 16 x 16 x 128 MFMAs. The scales apply in the epilogue.
-#include <hawkeye/blocks/gemm_gfx950.h>
-#include <hawkeye/blocks/quantized_matmul.h>
+// The mainloop of product/gfx950/mainloop.h on 16 x 16 x 128 MFMAs. The scales apply in the
+// epilogue.
+#include <hawkeye/product/gfx950/mainloop.h>
+#include <hawkeye/product/quantized_matmul.h>
 
 using namespace hawkeye;
 using gfx950::Tile;

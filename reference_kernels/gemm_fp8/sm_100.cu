@@ -2,8 +2,9 @@
 // Compiled only: it has not run on this chip, and its knobs are not tuned.
 // signature: float8_e4m3fn[M,K], float32[M], float8_e4m3fn[N,K], float32[N] -> bfloat16[M,N]
 //
-// The mainloop of blocks/gemm_sm100.h on 256 x 256 x 32 MMAs. The scales apply in the epilogue.
-#include <hawkeye/blocks/gemm_sm100.h>
+// The mainloop of product/sm100/mainloop.h on 256 x 256 x 32 MMAs. The scales apply in the
+// epilogue.
+#include <hawkeye/product/sm100/mainloop.h>
 
 using namespace hawkeye;
 

@@ -1,8 +1,8 @@
-// FP8 matrix product: the mainloop of blocks/gemm_sm90.h on e4m3 wgmma, with the row scales in the
-// epilogue. Sums stay in the FP8 unit's short accumulator unless they grow too fast for it; the
+// FP8 matrix product: the mainloop of product/sm90/mainloop.h on e4m3 wgmma, with the row scales in
+// the epilogue. Sums stay in the FP8 unit's short accumulator unless they grow too fast for it; the
 // mainloop notices that, and computes those tiles again in short segments.
 // signature: float8_e4m3fn[M,K], float32[M], float8_e4m3fn[N,K], float32[N] -> bfloat16[M,N]
-#include <hawkeye/blocks/scaled_gemm_sm90.h>
+#include <hawkeye/product/sm90/row_scaled.h>
 
 using namespace hawkeye;
 

@@ -2,14 +2,14 @@
 // Compiled only: it has not run on this chip, and its knobs are not tuned.
 // signature: uint8[M,P], uint8[M,S], uint8[N,P], uint8[N,S] -> bfloat16[M,N]
 //
-// The mainloop of blocks/gemm_gfx950.h on block-scaled 16 x 16 x 128 MFMAs. A first launch arranges
-// the scales as the lanes need them: 64 words for 64 rows and 128 values of K. Byte i of word l is
-// the scale of row 16i + l % 16 and block l / 16, so one register serves four operands.
+// The mainloop of product/gfx950/mainloop.h on block-scaled 16 x 16 x 128 MFMAs. A first launch
+// arranges the scales as the lanes need them: 64 words for 64 rows and 128 values of K. Byte i of
+// word l is the scale of row 16i + l % 16 and block l / 16, so one register serves four operands.
 //
 // Where K ends in the middle of a step, both operands' scales there are 2^-127, which rounds
 // whatever was copied to zero.
-#include <hawkeye/blocks/gemm_gfx950.h>
-#include <hawkeye/blocks/quantized_matmul.h>
+#include <hawkeye/product/gfx950/mainloop.h>
+#include <hawkeye/product/quantized_matmul.h>
 
 using namespace hawkeye;
 using gfx950::Tile;

@@ -5,8 +5,8 @@
 // any row whose scales span more than that. Then, and only then, `decode_if_inexact` overwrites
 // the workspace with BF16 operands. `multiply` runs the mainloop for whichever it finds.
 // signature: uint8[M,P], uint8[M,S], uint8[N,P], uint8[N,S] -> bfloat16[M,N]
-#include <hawkeye/blocks/fp4.h>
-#include <hawkeye/blocks/scaled_gemm_sm90.h>
+#include <hawkeye/product/fp4.h>
+#include <hawkeye/product/sm90/row_scaled.h>
 
 using namespace hawkeye;
 

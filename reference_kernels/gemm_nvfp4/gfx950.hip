@@ -3,9 +3,10 @@
 // signature: uint8[M,P], float8_e4m3fn[M,S], uint8[N,P], float8_e4m3fn[N,S], float32[1] -> bfloat16[M,N]
 //
 // This chip's block scales are powers of two for 32 values, so it has no instruction for NVFP4. A
-// first launch decodes both operands to BF16, exactly, for the mainloop of blocks/gemm_gfx950.h.
-#include <hawkeye/blocks/gemm_gfx950.h>
-#include <hawkeye/blocks/widen.h>
+// first launch decodes both operands to BF16, exactly, for the mainloop of
+// product/gfx950/mainloop.h.
+#include <hawkeye/product/gfx950/mainloop.h>
+#include <hawkeye/product/widen.h>
 
 using namespace hawkeye;
 

@@ -3,9 +3,9 @@
 // Compiled only: it has not run on this chip, and its knobs are not tuned.
 // signature: uint8[M,P], float8_e4m3fn[M,S], uint8[N,P], float8_e4m3fn[N,S], float32[1] -> bfloat16[M,N]
 //
-// A first launch arranges the scales in tiles. Then the mainloop of blocks/gemm_sm100.h runs on
-// block-scaled 256 x 256 x 64 MMAs, each of which takes a whole scale tile.
-#include <hawkeye/blocks/gemm_sm100.h>
+// A first launch arranges the scales in tiles. Then the mainloop of product/sm100/mainloop.h runs
+// on block-scaled 256 x 256 x 64 MMAs, each of which takes a whole scale tile.
+#include <hawkeye/product/sm100/mainloop.h>
 
 using namespace hawkeye;
 

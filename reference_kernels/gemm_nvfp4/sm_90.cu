@@ -1,9 +1,9 @@
 // NVFP4 matrix product. Hopper has no FP4 unit, and a code times an e4m3 scale has six significant
 // bits: too many for FP8, exact in BF16. One pass decodes both operands into the workspace, and the
-// BF16 mainloop (blocks/gemm_sm90.h) multiplies them, with alpha in its epilogue.
+// BF16 mainloop (product/sm90/mainloop.h) multiplies them, with alpha in its epilogue.
 // signature: uint8[M,P], float8_e4m3fn[M,S], uint8[N,P], float8_e4m3fn[N,S], float32[1] -> bfloat16[M,N]
-#include <hawkeye/blocks/fp4.h>
-#include <hawkeye/blocks/gemm_sm90.h>
+#include <hawkeye/product/fp4.h>
+#include <hawkeye/product/sm90/mainloop.h>
 
 using namespace hawkeye;
 

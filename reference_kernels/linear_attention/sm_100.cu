@@ -16,7 +16,7 @@
 //   summed        a commit                         out is ready
 //   drained       the output warps                 S is copied, and out is read
 // The last five complete one phase a chunk.
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/tile.h>
 
 using namespace hawkeye;
 

@@ -3,9 +3,9 @@
 //
 // Per chunk, with S the sum of k^T v over all earlier chunks:
 //   out = (q S + tril(q k^T) v) / sqrt(D),   S += k^T v.
-// S stays in registers, so only the inputs and the output touch DRAM. blocks/chunk_scan_sm80.h has
+// S stays in registers, so only the inputs and the output touch DRAM. scan/sm80/mainloop.h has
 // the roles and barriers.
-#include <hawkeye/blocks/chunk_scan_sm80.h>
+#include <hawkeye/scan/sm80/mainloop.h>
 
 namespace {
 

@@ -4,9 +4,9 @@
 // Per chunk, with S the sum of k^T v over all earlier chunks:
 //   out = (q S + tril(q k^T) v) / sqrt(D),   S += k^T v.
 // DRAM is the bottleneck, so S stays in registers and each tensor crosses the bus once. A head of
-// 128 values is split over two blocks to fill the SMs. blocks/chunk_scan_sm90.h has the roles and
-// barriers, and blocks/additive_scan_sm90.h the products that involve S.
-#include <hawkeye/blocks/additive_scan_sm90.h>
+// 128 values is split over two blocks to fill the SMs. scan/sm90/mainloop.h has the roles and
+// barriers, and scan/sm90/additive.h the products that involve S.
+#include <hawkeye/scan/sm90/additive.h>
 
 namespace {
 

@@ -1,11 +1,11 @@
 // ReBased attention on Ampere in linear time, as one fused scan over chunks of 64 steps.
 // signature: bfloat16[B,T,H,F], bfloat16[B,T,H,F], bfloat16[B,T,H,D] -> bfloat16[B,T,H,D]
 //
-// Earlier chunks act through a state over product features (blocks/rebased_features.h), as in
+// Earlier chunks act through a state over product features (scan/rebased_features.h), as in
 // linear attention, while the steps of one chunk square their scores directly. The scanning warps
-// expand q and k while the others weigh. blocks/chunk_scan_sm80.h has the roles and barriers.
-#include <hawkeye/blocks/chunk_scan_sm80.h>
-#include <hawkeye/blocks/rebased_features.h>
+// expand q and k while the others weigh. scan/sm80/mainloop.h has the roles and barriers.
+#include <hawkeye/scan/rebased_features.h>
+#include <hawkeye/scan/sm80/mainloop.h>
 
 namespace {
 

@@ -1,14 +1,14 @@
 // ReBased attention in linear time, as one fused scan over chunks of 64 steps.
 // signature: bfloat16[B,T,H,F], bfloat16[B,T,H,F], bfloat16[B,T,H,D] -> bfloat16[B,T,H,D]
 //
-// Earlier chunks act through a state over product features (blocks/rebased_features.h), as in
+// Earlier chunks act through a state over product features (scan/rebased_features.h), as in
 // linear attention, while the steps of one chunk square their scores directly.
 //
 // One warpgroup expands q and k into features, which exist only in shared memory. Another finds the
-// scores and the sums of the weights. blocks/chunk_scan_sm90.h has the roles and barriers, and
-// blocks/additive_scan_sm90.h the products that involve the state.
-#include <hawkeye/blocks/additive_scan_sm90.h>
-#include <hawkeye/blocks/rebased_features.h>
+// scores and the sums of the weights. scan/sm90/mainloop.h has the roles and barriers, and
+// scan/sm90/additive.h the products that involve the state.
+#include <hawkeye/scan/rebased_features.h>
+#include <hawkeye/scan/sm90/additive.h>
 
 namespace {
 

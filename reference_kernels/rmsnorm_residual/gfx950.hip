@@ -4,8 +4,8 @@
 //
 // One pass, with each row in a block's registers. The sum is rounded to BF16 before it is
 // normalized, as in PyTorch.
-#include <hawkeye/blocks/rows_gfx950.h>
-#include <hawkeye/blocks/shapes.h>
+#include <hawkeye/rows/gfx950/share.h>
+#include <hawkeye/shapes.h>
 
 using namespace hawkeye;
 using namespace hawkeye::gfx950;

@@ -4,7 +4,7 @@
 //
 // Hopper's design: one pass, with each row in registers. Blackwell adds 32-byte loads and stores,
 // which serve every width that keeps rows aligned for them.
-#include <hawkeye/blocks/rmsnorm.h>
+#include <hawkeye/rows/cuda/rmsnorm.h>
 
 namespace {
 

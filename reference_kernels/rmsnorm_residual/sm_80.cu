@@ -3,7 +3,7 @@
 // signature: bfloat16[...,N], bfloat16[...,N], bfloat16[N] -> bfloat16[...,N], bfloat16[...,N]
 //
 // Hopper's design, which needs nothing that Ampere lacks: one pass, with each row in registers.
-#include <hawkeye/blocks/rmsnorm.h>
+#include <hawkeye/rows/cuda/rmsnorm.h>
 
 constexpr int kVectors = 2;  // tune: 2, 4, 8
 

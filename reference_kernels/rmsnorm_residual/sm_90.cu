@@ -4,7 +4,7 @@
 // The op is bound by memory: two reads and two writes per value at the least. A block keeps the sum
 // of one row in registers while it reduces the squares, and every load is issued before any is
 // used.
-#include <hawkeye/blocks/rmsnorm.h>
+#include <hawkeye/rows/cuda/rmsnorm.h>
 
 constexpr int kVectors = 2;  // tune: 2, 4, 8
 

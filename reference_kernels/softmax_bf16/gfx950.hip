@@ -4,7 +4,7 @@
 //
 // There are no clusters, but a compute unit has 512 KB of registers: one block holds up to 131,072
 // values, for one read and one write. What a wider row has beyond that is read again from cache.
-#include <hawkeye/blocks/rows_gfx950.h>
+#include <hawkeye/rows/gfx950/share.h>
 
 using namespace hawkeye;
 using namespace hawkeye::gfx950;

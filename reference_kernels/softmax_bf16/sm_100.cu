@@ -4,7 +4,7 @@
 //
 // Hopper's design: a cluster holds a row in its registers, for one read and one write. Blackwell
 // adds 32-byte loads and stores, which serve every width that keeps rows aligned for them.
-#include <hawkeye/blocks/softmax_cluster.h>
+#include <hawkeye/rows/sm90/softmax_cluster.h>
 
 namespace {
 

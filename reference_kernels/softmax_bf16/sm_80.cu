@@ -7,7 +7,7 @@
 //
 // Blocks wait for each other, so each takes its slice from a counter once it is running. Only the
 // newest row can then lack blocks, and every older row finishes and makes room for them.
-#include <hawkeye/blocks/softmax.h>
+#include <hawkeye/rows/cuda/softmax.h>
 
 namespace {
 

@@ -5,7 +5,7 @@
 // kernel reads it two or three times. Here a cluster holds the row in its registers, and its blocks
 // swap their maxima and sums through distributed shared memory: one read and one write.
 // Several small blocks share an SM, so that some load while others reduce or store.
-#include <hawkeye/blocks/softmax_cluster.h>
+#include <hawkeye/rows/sm90/softmax_cluster.h>
 
 namespace {
 

@@ -1,9 +1,9 @@
-// SwiGLU as one matrix product (blocks/gemm_sm90.h). A W tile is 128 rows of the gate weight above
-// the same 128 rows of the up weight, so one thread holds both factors of an output, and neither
-// projection reaches memory. The SiLU runs while the tensor cores work on the next tile.
+// SwiGLU as one matrix product (product/sm90/mainloop.h). A W tile is 128 rows of the gate weight
+// above the same 128 rows of the up weight, so one thread holds both factors of an output, and
+// neither projection reaches memory. The SiLU runs while the tensor cores work on the next tile.
 // signature: bfloat16[...,K], bfloat16[N,K], bfloat16[N,K] -> bfloat16[...,N]
-#include <hawkeye/blocks/gemm_sm90.h>
 #include <hawkeye/cuda/math.h>
+#include <hawkeye/product/sm90/mainloop.h>
 
 using namespace hawkeye;
 

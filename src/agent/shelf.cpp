@@ -104,8 +104,8 @@ void Shelf::add_documents(const fs::path& folder) {
 std::string Shelf::header_index() const {
   std::string text;
   for (const auto& [name, source] : headers_) {
-    // The interface is in the rules, and blocks belong to the kernels that include them.
-    if (std::ranges::count(name, '/') < 2 || name.starts_with("hawkeye/blocks/")) continue;
+    // The interface is in the rules, and families belong to the kernels that include them.
+    if (std::ranges::count(name, '/') < 2 || is_family_header(name)) continue;
     text += fmt::format("- {}: {}\n", name, first_sentence(source));
   }
   return text;

@@ -5,13 +5,14 @@
 
 namespace hawkeye {
 
-HAWKEYE_DEFINE_JSON(OpRequest, path, sets, ranges, baseline, max_autotune, against, train,
+HAWKEYE_DEFINE_JSON(OpRequest, path, name, sets, ranges, baseline, max_autotune, against, train,
                     allow_tf32, allow_libraries, norm_tolerance, element_tolerance, timeout_seconds,
                     compile_only)
 HAWKEYE_DEFINE_JSON(TensorInfo, name, dtype, shape, role, updated)
 HAWKEYE_DEFINE_JSON(Scalar, name, value)
 HAWKEYE_DEFINE_JSON(Signature, set, inputs, outputs, scalars, constructor, flops, bytes)
-HAWKEYE_DEFINE_JSON(OpInfo, shapes, constants, operators, warnings)
+HAWKEYE_DEFINE_JSON(SourceFile, path, hash, excerpt)
+HAWKEYE_DEFINE_JSON(OpInfo, shapes, constants, operators, graph, untraced, sources, warnings)
 
 std::string format_type(const TensorInfo& tensor) {
   return fmt::format("{}[{}]", tensor.dtype, fmt::join(tensor.shape, ","));

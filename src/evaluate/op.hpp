@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/graph.hpp"
 #include "support/json.hpp"
 
 namespace hawkeye {
@@ -13,6 +14,7 @@ namespace hawkeye {
 /// An op file and the terms on which its kernels are judged. Paths are the worker's.
 struct OpRequest {
   std::string path;
+  std::string name;                  ///< The class or function in that file; empty for Model.
   std::vector<std::string> sets;     ///< One shape each: "M=512,N=256".
   std::vector<std::string> ranges;   ///< "T=1..8192"
   std::string baseline = "both";     ///< eager, compile, both, or none.
@@ -55,10 +57,21 @@ struct Signature {
 };
 HAWKEYE_DECLARE_JSON(Signature);
 
+/// A file that the op ran or read, besides its own.
+struct SourceFile {
+  std::string path;
+  std::string hash;
+  std::string excerpt;  ///< The classes and functions in it that forward ran.
+};
+HAWKEYE_DECLARE_JSON(SourceFile);
+
 struct OpInfo {
   std::vector<Signature> shapes;                 ///< The timed ones; never empty.
   std::map<std::string, std::string> constants;  ///< What --set can override, as Python reprs.
   std::vector<std::string> operators;  ///< The ATen operators of one call, in order, less views.
+  std::optional<Graph> graph;          ///< One for all shapes. None if the op cannot be traced.
+  std::string untraced;                ///< Why not.
+  std::vector<SourceFile> sources;
   std::vector<std::string> warnings;
 };
 HAWKEYE_DECLARE_JSON(OpInfo);

@@ -1,6 +1,7 @@
 #include "taxonomy/lessons.hpp"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "support/assets.hpp"
@@ -10,8 +11,6 @@
 
 namespace hawkeye {
 namespace {
-
-constexpr std::string_view kBlocksFolder = "hawkeye/blocks/";
 
 /// How far the cell can be trusted on `architecture`.
 std::string standing(const GridEntry& entry, const Architecture& architecture) {
@@ -62,7 +61,7 @@ std::string lesson(const GridEntry& entry, const Architecture& architecture) {
       text += listing(pair.format + "/expert" + cell.extension, pair.expert);
   }
   for (const auto& header : cell.headers) {
-    if (header.starts_with(kBlocksFolder)) {
+    if (is_family_header(header)) {
       text += listing("<" + header + ">", std::string(asset_text("include/" + header)));
     }
   }
@@ -70,6 +69,12 @@ std::string lesson(const GridEntry& entry, const Architecture& architecture) {
 }
 
 }  // namespace
+
+bool is_family_header(std::string_view header) {
+  return std::ranges::any_of(
+      std::array{"product", "attention", "rows", "scan", "pipeline", "hooks", "blocks"},
+      [&](const char* folder) { return header.starts_with(fmt::format("hawkeye/{}/", folder)); });
+}
 
 std::string index_text(const Taxonomy& taxonomy, const Architecture& architecture) {
   std::string text;

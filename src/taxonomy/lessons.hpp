@@ -9,6 +9,9 @@
 
 namespace hawkeye {
 
+/// Whether a header holds a piece of a kernel, and not wrappers of instructions.
+bool is_family_header(std::string_view header);
+
 /// One line for each strategy of the column: the idea, this chip's mechanism, and the cell's state.
 std::string index_text(const Taxonomy& taxonomy, const Architecture& architecture);
 

@@ -1,5 +1,5 @@
 // Walks SplitSchedule on the host: every step of every tile must run exactly once.
-#include <hawkeye/blocks/split_schedule.h>
+#include <hawkeye/pipeline/split_schedule.h>
 
 #include <cstdio>
 #include <vector>

@@ -2,7 +2,7 @@
 // Mechanism: direct copies fill a ring of stages ahead of the multiply. They finish in order, so a
 // wave waits for the oldest by count.
 // Counter: the share of cycles with the matrix cores busy rises.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

@@ -1,7 +1,7 @@
 // Bottleneck: a step's loads pass through registers, and all waves wait for them before they
 // multiply.
 // Counter: the matrix cores are busy in few cycles.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

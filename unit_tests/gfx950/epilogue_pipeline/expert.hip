@@ -2,7 +2,7 @@
 // Mechanism: bias and ReLU are applied in registers; lanes swap packed halves of two accumulators,
 // and each stores 16 bytes, once.
 // Counter: kilobytes written from L2 over all launches halve.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

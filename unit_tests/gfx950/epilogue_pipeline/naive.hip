@@ -1,7 +1,7 @@
 // Bottleneck: the product is stored in scraps of 8 bytes, then read and written again for the bias
 // and the ReLU.
 // Counter: the output leaves L2 twice.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

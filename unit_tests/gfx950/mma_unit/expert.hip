@@ -1,7 +1,7 @@
 // Bottleneck: arithmetic. A vector instruction does 64 or 128 multiply-adds.
 // Mechanism: one MFMA does 8,192, on operands that the wave's 64 lanes hold between them.
 // Counter: the share of cycles with the matrix cores busy rises.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

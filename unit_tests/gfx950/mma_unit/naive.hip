@@ -1,7 +1,7 @@
 // Bottleneck: every multiply-add is a vector instruction, so the matrix cores idle.
 // Mechanism: none; each lane sums its 4 x 16 outputs from words of LDS.
 // Counter: the matrix cores are busy in no cycle.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

@@ -2,7 +2,7 @@
 // Mechanism: blocks are renumbered so that neighbours run on one chiplet, where the first to read
 // a line brings it into L2 for all.
 // Counter: L2 misses fall to about one a line.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

@@ -1,7 +1,7 @@
 // Bottleneck: neighbouring blocks need the same rows of a, but go to 8 different chiplets, and each
 // chiplet's L2 fetches them for itself.
 // Counter: L2 misses cover a 8 times.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

@@ -2,8 +2,8 @@
 // Mechanism: resident blocks loop over the tiles, column by column within a band of rows, so the
 // tiles in flight on a chiplet share their operands.
 // Counter: L2 misses fall.
-#include <hawkeye/blocks/mfma_tile.h>
-#include <hawkeye/blocks/tile_order.h>
+#include <hawkeye/pipeline/tile_order.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

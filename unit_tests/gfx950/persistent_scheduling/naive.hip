@@ -1,7 +1,7 @@
 // Bottleneck: a chiplet's blocks take tiles row by row, so each row of tiles streams all of w,
 // which is larger than its L2, again.
 // Counter: L2 misses are many times the lines of the operands.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

@@ -2,7 +2,7 @@
 // Mechanism: one extra barrier sets the lower waves half a step behind. From then on, one wave of
 // each SIMD loads while the other multiplies, at a higher priority.
 // Counter: the share of cycles with the matrix cores busy rises.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

@@ -1,7 +1,7 @@
 // Bottleneck: the two waves of a SIMD keep step, so they read LDS together while its matrix core
 // idles, and then compete for it.
 // Counter: the matrix cores idle in each step's first part.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

@@ -1,7 +1,7 @@
 // Bottleneck: matrix-core rate and operand bytes.
 // Mechanism: MFMA takes e4m3 as it is, 128 values of K an instruction.
 // Counter: FP8 matrix operations, in units of 512, rise from none to 2MNK.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

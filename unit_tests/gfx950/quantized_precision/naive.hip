@@ -1,8 +1,8 @@
 // Bottleneck: the FP8 operands are widened to BF16 first, which doubles their bytes and halves the
 // matrix cores' rate.
 // Counter: no FP8 operation reaches the matrix cores.
-#include <hawkeye/blocks/mfma_tile.h>
-#include <hawkeye/blocks/widen.h>
+#include <hawkeye/product/gfx950/tile.h>
+#include <hawkeye/product/widen.h>
 
 using namespace hawkeye;
 

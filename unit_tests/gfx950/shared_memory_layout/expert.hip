@@ -1,7 +1,7 @@
 // Bottleneck: bank conflicts where the waves read their operands.
 // Mechanism: a row's 16-byte chunks are XORed with its low bits, by the readers and the copy alike.
 // Counter: bank conflicts fall to none.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

@@ -1,7 +1,7 @@
 // Bottleneck: rows are 128 bytes, so the 16 lanes that LDS serves together share 16 of its 64
 // banks, and each operand read takes 4 times the passes that it needs. Counter: 3 of 4 LDS read
 // cycles are bank conflicts.
-#include <hawkeye/blocks/mfma_tile.h>
+#include <hawkeye/product/gfx950/tile.h>
 
 using namespace hawkeye;
 

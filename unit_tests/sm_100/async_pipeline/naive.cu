@@ -1,6 +1,6 @@
 // Bottleneck: a step's loads pass through registers, and the multiply waits for them.
 // Counter: the tensor pipe is active in few cycles.
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/tile.h>
 
 using namespace hawkeye;
 

@@ -2,7 +2,7 @@
 // Mechanism: bias and ReLU are applied as the sums leave tensor memory; each warp stages its rows,
 // and TMA writes them once, in whole lines.
 // Counter: DRAM bytes over all launches fall.
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/tile.h>
 
 using namespace hawkeye;
 

@@ -1,7 +1,7 @@
 // Bottleneck: arithmetic. FFMA does 32 multiply-adds an instruction.
 // Mechanism: one thread's tcgen05.mma multiplies 128 x 16 by 64 x 16, into tensor memory.
 // Counter: the share of cycles with the tensor pipe active rises.
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/tile.h>
 
 using namespace hawkeye;
 

@@ -1,7 +1,7 @@
 // Bottleneck: every multiply-add is an FFMA, so the tensor cores idle.
 // Mechanism: none; each thread sums one row of the tile from words of shared memory.
 // Counter: the tensor pipe is active in next to no cycles.
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/tile.h>
 
 using namespace hawkeye;
 

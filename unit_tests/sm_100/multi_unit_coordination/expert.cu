@@ -2,7 +2,7 @@
 // Mechanism: two blocks form a pair, and one MMA of 256 rows runs on both SMs. Each block loads its
 // own rows of a and half of w, and the tensor cores share the halves.
 // Counter: the bytes that reach the SMs fall by a third.
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/tile.h>
 #include <hawkeye/sm100/tma_pair.h>
 
 using namespace hawkeye;

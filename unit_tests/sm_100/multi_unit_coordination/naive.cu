@@ -1,7 +1,7 @@
 // Bottleneck: L2 and shared-memory bandwidth. Neighbouring blocks each load and read the same tile
 // of w for themselves.
 // Counter: a step brings 48 KB to each SM.
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/tile.h>
 
 using namespace hawkeye;
 

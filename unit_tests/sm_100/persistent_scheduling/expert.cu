@@ -2,8 +2,8 @@
 // Mechanism: running blocks cancel those that have not started and take their tiles, which go down
 // the columns of a band. A second accumulator lets a tile's MMAs overlap the last one's stores.
 // Counter: DRAM reads fall to about the size of the inputs.
-#include <hawkeye/blocks/tcgen05_tile.h>
-#include <hawkeye/blocks/tile_order.h>
+#include <hawkeye/pipeline/tile_order.h>
+#include <hawkeye/product/sm100/tile.h>
 #include <hawkeye/sm100/launch_control.h>
 
 using namespace hawkeye;

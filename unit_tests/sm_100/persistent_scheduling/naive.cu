@@ -1,7 +1,7 @@
 // Bottleneck: blocks take tiles row by row, so each row of tiles streams all of w, which is larger
 // than L2, from DRAM again. Each block also fills and drains its pipeline alone.
 // Counter: DRAM reads are several times the size of the inputs.
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/tile.h>
 
 using namespace hawkeye;
 

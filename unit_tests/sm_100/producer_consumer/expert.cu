@@ -2,7 +2,7 @@
 // Mechanism: one warp copies and another multiplies. A commit hands each stage back to the first,
 // so the second only waits for data, and the next MMAs are already queued.
 // Counter: the share of cycles with the tensor pipe active rises.
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/tile.h>
 
 using namespace hawkeye;
 

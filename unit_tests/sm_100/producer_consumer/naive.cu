@@ -1,7 +1,7 @@
 // Bottleneck: the thread that multiplies also issues the copies, so at every step it waits for its
 // MMAs to drain before it refills their stage.
 // Counter: the tensor pipe idles between steps.
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/tile.h>
 
 using namespace hawkeye;
 

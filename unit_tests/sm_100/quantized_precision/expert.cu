@@ -1,7 +1,7 @@
 // Bottleneck: tensor-core rate and operand bytes.
 // Mechanism: tcgen05.mma takes e4m3 as it is, 32 values of K an instruction.
 // Counter: FP8 tensor operations rise from none to 2MNK.
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/tile.h>
 
 using namespace hawkeye;
 

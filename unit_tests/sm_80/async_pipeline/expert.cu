@@ -1,7 +1,7 @@
 // Bottleneck: the latency of global memory.
 // Mechanism: cp.async fills a ring of stages, kStages - 1 steps ahead of the multiply.
 // Counter: stalls on global memory (long scoreboard) fall.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

@@ -1,6 +1,6 @@
 // Bottleneck: a step's loads pass through registers, and all warps wait for them before they
 // multiply. Counter: warps stall on global memory (long scoreboard).
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

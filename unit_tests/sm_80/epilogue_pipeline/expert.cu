@@ -2,7 +2,7 @@
 // Mechanism: bias and ReLU are applied in registers, and the tile leaves once, through shared
 // memory, in whole lines.
 // Counter: DRAM bytes over all launches fall.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

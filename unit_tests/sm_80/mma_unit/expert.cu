@@ -1,7 +1,7 @@
 // Bottleneck: arithmetic. FFMA does 32 multiply-adds an instruction.
 // Mechanism: mma.sync does 2,048, on fragments that ldmatrix reads from shared memory.
 // Counter: the share of cycles with the tensor pipe active rises.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

@@ -1,7 +1,7 @@
 // Bottleneck: every multiply-add is an FFMA, so the tensor cores idle.
 // Mechanism: none; each thread sums its 8 x 8 outputs from words of shared memory.
 // Counter: the tensor pipe is active in next to no cycles.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

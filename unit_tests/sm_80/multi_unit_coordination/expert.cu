@@ -2,7 +2,7 @@
 // Mechanism: Ampere has no clusters, so blocks cooperate through L2. Each sums a slice of K into
 // the workspace, and a second kernel adds the slices in a fixed order. Counter: the average SM's
 // share of active cycles rises.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

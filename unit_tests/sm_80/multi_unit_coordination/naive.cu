@@ -1,6 +1,6 @@
 // Bottleneck: the output has four tiles, so four SMs walk all of a long K while the rest idle.
 // Counter: the average SM is active in few cycles.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

@@ -2,7 +2,7 @@
 // Mechanism: resident blocks loop over the tiles, column by column within a band of rows, so the
 // tiles in flight share their operands.
 // Counter: DRAM reads fall to about the size of the inputs.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

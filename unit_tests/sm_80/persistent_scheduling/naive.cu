@@ -1,7 +1,7 @@
 // Bottleneck: blocks take tiles row by row, so each row of tiles streams all of w, which is larger
 // than L2, from DRAM again.
 // Counter: DRAM reads are many times the size of the inputs.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

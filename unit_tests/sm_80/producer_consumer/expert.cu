@@ -2,7 +2,7 @@
 // Mechanism: four producer warps fill stages while eight consumer warps multiply; named barriers
 // hand each stage over and back.
 // Counter: the share of cycles with the tensor pipe active rises.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

@@ -1,7 +1,7 @@
 // Bottleneck: relu(a) must pass through registers, and the warps that load it also multiply, so
 // the tensor cores idle during every load.
 // Counter: the tensor pipe is active in few cycles.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

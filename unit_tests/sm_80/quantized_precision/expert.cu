@@ -1,7 +1,7 @@
 // Bottleneck: tensor-core rate and operand bytes.
 // Mechanism: mma.sync takes INT8 as it is, 32 values of K an instruction, and sums exactly in
 // INT32. Counter: INT8 tensor operations rise from none to 2MNK.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

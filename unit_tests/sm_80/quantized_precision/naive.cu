@@ -1,7 +1,7 @@
 // Bottleneck: the INT8 operands are widened to BF16 first, which doubles their bytes and halves
 // the tensor cores' rate.
 // Counter: no INT8 operation reaches the tensor cores.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

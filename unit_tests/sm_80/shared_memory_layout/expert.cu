@@ -1,7 +1,7 @@
 // Bottleneck: shared-memory bank conflicts in ldmatrix.
 // Mechanism: XOR the row's low bits into the 16-byte column, for writes and reads alike.
 // Counter: bank conflicts on loads fall to none.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

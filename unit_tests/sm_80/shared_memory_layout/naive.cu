@@ -1,7 +1,7 @@
 // Bottleneck: rows are 128 bytes, so the 8 rows that ldmatrix reads together share 4 banks, and
 // each read takes 8 passes.
 // Counter: 7 of 8 shared-memory load passes are bank conflicts.
-#include <hawkeye/blocks/mma_tile.h>
+#include <hawkeye/product/sm80/tile.h>
 
 using namespace hawkeye;
 

@@ -2,7 +2,7 @@
 // Mechanism: one thread has TMA fill a ring of stages ahead of the multiply; an mbarrier a stage
 // counts the bytes in.
 // Counter: the share of cycles with the tensor pipe active rises.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

@@ -1,6 +1,6 @@
 // Bottleneck: a step's loads pass through registers, and all warps wait for them before they
 // multiply. Counter: the tensor pipe is active in few cycles.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

@@ -2,7 +2,7 @@
 // Mechanism: bias and ReLU are applied in registers; stmatrix stages the tile, and TMA writes it
 // once, in whole lines.
 // Counter: DRAM bytes over all launches fall.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 #include <hawkeye/sm90/stmatrix.h>
 
 using namespace hawkeye;

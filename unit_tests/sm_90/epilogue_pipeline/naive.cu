@@ -1,7 +1,7 @@
 // Bottleneck: the product is stored in scraps of 16 bytes, then read and written again for the bias
 // and the ReLU.
 // Counter: DRAM moves the output three times.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

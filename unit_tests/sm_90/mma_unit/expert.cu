@@ -1,7 +1,7 @@
 // Bottleneck: arithmetic. FFMA does 32 multiply-adds an instruction.
 // Mechanism: wgmma multiplies 64 x 16 by 128 x 16 straight from shared memory, for a warpgroup.
 // Counter: the share of cycles with the tensor pipe active rises.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

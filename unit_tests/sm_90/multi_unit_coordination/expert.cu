@@ -2,7 +2,7 @@
 // Mechanism: the blocks of a cluster each sum a slice of K, and add the slices up by reading each
 // other's shared memory, with no workspace and no second launch.
 // Counter: the average SM's share of active cycles rises.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

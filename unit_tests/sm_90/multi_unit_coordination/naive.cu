@@ -1,6 +1,6 @@
 // Bottleneck: the output has few tiles, so a few SMs walk all of a long K while the rest idle.
 // Counter: the average SM is active in few cycles.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

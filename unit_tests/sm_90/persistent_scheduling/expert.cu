@@ -2,7 +2,7 @@
 // Mechanism: resident blocks loop over the tiles, column by column within a band of rows, so the
 // tiles in flight share their operands.
 // Counter: DRAM reads fall to about the size of the inputs.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

@@ -2,7 +2,7 @@
 // Mechanism: a producer warpgroup issues the copies and gives its registers away; consumers hand
 // stages back through mbarriers, with the next wgmmas already queued.
 // Counter: the share of cycles with the tensor pipe active rises.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

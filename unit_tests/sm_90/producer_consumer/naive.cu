@@ -1,7 +1,7 @@
 // Bottleneck: the warps that multiply also issue the copies, so at every step they drain the tensor
 // cores and meet at a block-wide barrier.
 // Counter: the tensor pipe idles between steps.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

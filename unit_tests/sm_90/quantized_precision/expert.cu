@@ -1,7 +1,7 @@
 // Bottleneck: tensor-core rate and operand bytes.
 // Mechanism: wgmma takes e4m3 as it is, 32 values of K an instruction.
 // Counter: FP8 tensor operations rise from none to 2MNK.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

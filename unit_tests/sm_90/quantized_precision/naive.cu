@@ -2,7 +2,7 @@
 // tensor cores' rate.
 // Counter: no FP8 operation reaches the tensor cores.
 #include <cuda_fp8.h>
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

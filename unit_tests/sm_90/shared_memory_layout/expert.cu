@@ -1,7 +1,7 @@
 // Bottleneck: bank conflicts where ldmatrix reads a, which passes through registers for its ReLU.
 // Mechanism: TMA writes the tile swizzled, and the readers apply the same XOR.
 // Counter: bank conflicts on loads fall to none.
-#include <hawkeye/blocks/wgmma_tile.h>
+#include <hawkeye/product/sm90/tile.h>
 
 using namespace hawkeye;
 

@@ -2,8 +2,8 @@
 // Mechanism: MFMA takes 128 e2m1 values of a row as they are. Each lane holds one block of 32, and
 // supplies its scale.
 // Counter: FP4 matrix operations, in units of 512, rise from none to 2MNK.
-#include <hawkeye/blocks/mfma_tile.h>
-#include <hawkeye/blocks/quantized_matmul.h>
+#include <hawkeye/product/gfx950/tile.h>
+#include <hawkeye/product/quantized_matmul.h>
 
 using namespace hawkeye;
 

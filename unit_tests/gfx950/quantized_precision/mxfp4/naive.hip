@@ -1,8 +1,8 @@
 // Bottleneck: the MXFP4 operands are decoded to BF16 first, which takes four times their bytes and
 // runs at a quarter of the matrix cores' rate.
 // Counter: no FP4 operation reaches the matrix cores.
-#include <hawkeye/blocks/mfma_tile.h>
-#include <hawkeye/blocks/widen.h>
+#include <hawkeye/product/gfx950/tile.h>
+#include <hawkeye/product/widen.h>
 
 using namespace hawkeye;
 

@@ -2,8 +2,8 @@
 // Mechanism: tcgen05.mma takes 64 e2m1 values of a row as they are, and applies four e4m3 scales
 // from tensor memory.
 // Counter: FP4 tensor operations rise from none to 2MNK.
-#include <hawkeye/blocks/scale_tiles.h>
-#include <hawkeye/blocks/tcgen05_tile.h>
+#include <hawkeye/product/sm100/scale_tiles.h>
+#include <hawkeye/product/sm100/tile.h>
 
 using namespace hawkeye;
 

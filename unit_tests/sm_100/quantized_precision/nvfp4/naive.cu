@@ -1,8 +1,8 @@
 // Bottleneck: the NVFP4 operands are decoded to BF16 first, which takes four times their bytes
 // and runs at a quarter of the tensor cores' rate.
 // Counter: no FP4 operation reaches the tensor cores.
-#include <hawkeye/blocks/tcgen05_tile.h>
-#include <hawkeye/blocks/widen.h>
+#include <hawkeye/product/sm100/tile.h>
+#include <hawkeye/product/widen.h>
 
 using namespace hawkeye;
 

@@ -1,0 +1,138 @@
+// Streaming softmax over score tiles in the tensor cores' accumulator layout, where a thread has
+// parts of two rows: scores[4j + 2h + c] is row h, column 8j + 2 (lane % 4) + c.
+//
+// A weight is 2^((score - reference) * scale). The reference need not be the row's maximum, since
+// BF16 and FP32 share an exponent range: it only has to keep the weights finite, and their sum at 1
+// or more. So it is set from the first tile, and later tiles take no maximum and rescale nothing
+// unless their sum comes out too large.
+#ifndef HAWKEYE_ATTENTION_SOFTMAX_H
+#define HAWKEYE_ATTENTION_SOFTMAX_H
+
+#include <hawkeye/cuda/bf16.h>
+#include <hawkeye/cuda/math.h>
+#include <hawkeye/cuda/warp.h>
+#include <math.h>
+
+namespace hawkeye {
+
+template <int kKeys>
+class FlashSoftmax {
+ public:
+  static constexpr int kFragments = kKeys / 16;
+  using Scores = float[kKeys / 2];
+  using Weights = uint32_t[kFragments][4];  ///< The A operand of the product with V.
+
+  /// Hides from the thread's first row the columns after `row`, and likewise 8 rows down.
+  __device__ static void mask_future(Scores& scores, int row) {
+    const int last = row - 2 * (lane_index() % 4);
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; ++i) {
+      if (i / 4 * 8 + i % 2 - i / 2 % 2 * 8 > last) scores[i] = -INFINITY;
+    }
+  }
+
+  __device__ static float row_max(const Scores& scores, int h) {
+    float even = scores[2 * h], odd = scores[2 * h + 1];
+#pragma unroll
+    for (int j = 1; j < kKeys / 8; ++j) {
+      even = fmaxf(even, scores[4 * j + 2 * h]);
+      odd = fmaxf(odd, scores[4 * j + 2 * h + 1]);
+    }
+    return warp_max<4>(fmaxf(even, odd));
+  }
+
+  /// Starts new rows. Each needs a finite score in this tile.
+  __device__ void first(const Scores& scores, float scale, Weights& weights) {
+    first(scores, scale, {row_max(scores, 0), row_max(scores, 1)}, weights);
+  }
+
+  /// The same, with the rows' maxima found earlier.
+  __device__ void first(const Scores& scores, float scale, float2 maxima, Weights& weights) {
+    weigh_from(maxima, scores, scale, weights);
+    sum_[0] = added_[0];
+    sum_[1] = added_[1];
+  }
+
+  /// By a whole warp. `output` has the earlier tiles' weighted sum, all of them.
+  template <int kOutputs>
+  __device__ void next(const Scores& scores, float scale, Weights& weights,
+                       float (&output)[kOutputs]) {
+    weigh(scores, scale, weights);
+    settle(scores, scale, weights, output);
+  }
+
+  /// `next` in pieces: weigh fragments kFrom to kTo, in order from 0, and then settle.
+  template <int kFrom = 0, int kTo = kFragments>
+  __device__ void weigh(const Scores& scores, float scale, Weights& weights) {
+    exponentiate<kFrom, kTo>(scores, weights, [&](float score, int h) {
+      return fmaf(score, scale, -scaled_reference_[h]);
+    });
+  }
+
+  template <int kOutputs>
+  __device__ void settle(const Scores& scores, float scale, Weights& weights,
+                         float (&output)[kOutputs]) {
+    constexpr float kLargestSum = 1 << 20;
+    if (__any_sync(kAllLanes, !(added_[0] + added_[1] <= kLargestSum))) [[unlikely]] {
+      float raised[2], shrink[2];
+#pragma unroll
+      for (int h = 0; h < 2; ++h) {
+        raised[h] = fmaxf(reference_[h], row_max(scores, h));
+        shrink[h] = exp2_approx((reference_[h] - raised[h]) * scale);
+        sum_[h] *= shrink[h];
+      }
+#pragma unroll
+      for (int i = 0; i < kOutputs; ++i) output[i] *= shrink[i / 2 % 2];
+      weigh_from({raised[0], raised[1]}, scores, scale, weights);
+    }
+#pragma unroll
+    for (int h = 0; h < 2; ++h) sum_[h] += added_[h];
+  }
+
+  /// From now on, scores come without this many bits that their logits have. Needs a scale of 1.
+  __device__ void shift(float bits) {
+#pragma unroll
+    for (int h = 0; h < 2; ++h) scaled_reference_[h] = reference_[h] -= bits;
+  }
+
+  /// What turns row h's weighted sum into its mean.
+  __device__ float normalizer(int h) const { return reciprocal_approx(warp_sum<4>(sum_[h])); }
+
+ private:
+  /// Subtracts before it scales, which holds for scores of any size. `weigh` saves an instruction
+  /// by scaling the reference once; where that rounds too much, it is made to overflow instead.
+  __device__ void weigh_from(float2 references, const Scores& scores, float scale,
+                             Weights& weights) {
+    constexpr float kLargestRounding = 1.0f / 4096;
+#pragma unroll
+    for (int h = 0; h < 2; ++h) {
+      reference_[h] = h == 0 ? references.x : references.y;
+      const float scaled = __fmul_rn(reference_[h], scale);
+      const bool close = fabsf(fmaf(reference_[h], scale, -scaled)) <= kLargestRounding;
+      scaled_reference_[h] = close ? scaled : -INFINITY;
+    }
+    exponentiate<0, kFragments>(
+        scores, weights, [&](float score, int h) { return (score - reference_[h]) * scale; });
+  }
+
+  template <int kFrom, int kTo, typename Bits>
+  __device__ void exponentiate(const Scores& scores, Weights& weights, Bits bits) {
+#pragma unroll
+    for (int pair = 4 * kFrom; pair < 4 * kTo; ++pair) {
+      const int h = pair % 2;
+      const float low = exp2_approx(bits(scores[2 * pair], h));
+      const float high = exp2_approx(bits(scores[2 * pair + 1], h));
+      added_[h] = pair < 2 ? low + high : added_[h] + (low + high);
+      weights[pair / 4][pair % 4] = pack_bf16(low, high);
+    }
+  }
+
+  float reference_[2];
+  float scaled_reference_[2];
+  float sum_[2];         // Over this thread's columns only.
+  float added_[2] = {};  // The same, for the tile being weighed.
+};
+
+}  // namespace hawkeye
+
+#endif

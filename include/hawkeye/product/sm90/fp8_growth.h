@@ -1,0 +1,47 @@
+// When Hopper's FP8 accumulator is accurate enough.
+//
+// The unit cuts each product to about 14 bits below the running sum. With mixed signs the sum stays
+// small and the cuts cancel: 0.1% over 4,096 products. With like signs it grows, and they add up to
+// 6%. Moving the sum out every 256 products cures that, but is slow. So a kernel first runs in long
+// segments, and repeats in short ones if its sums grew much faster than mixed signs explain.
+// The test is statistical. It misses a sum that grows and then cancels within one segment.
+#ifndef HAWKEYE_PRODUCT_SM90_FP8_GROWTH_H
+#define HAWKEYE_PRODUCT_SM90_FP8_GROWTH_H
+
+#include <hawkeye/cuda/warp.h>
+
+namespace hawkeye {
+
+constexpr int kFp8LongSegment = 32, kFp8ShortSegment = 2;  ///< In steps of 128 products.
+
+template <int kCount>
+__device__ inline float sum_of_squares(const float (&values)[kCount]) {
+  float sums[4] = {};
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) sums[i % 4] = fmaf(values[i], values[i], sums[i % 4]);
+  return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+/// One thread's outputs of a tile. Their squares grow by `steps` with mixed signs, and by its
+/// square with like ones. A false alarm costs only time.
+class Fp8Growth {
+ public:
+  /// `first` is their sum of squares after one step. By the whole warp.
+  __device__ void expect(float first, int steps) {
+    const float margin = steps < 4 ? 16 : fminf(fmaxf(0.6f * steps, 3), 5);  // Short sums are safe.
+    excess_ = -fmaxf(first, warp_sum(first) / 32) * steps * margin;
+  }
+
+  __device__ void observe(float2 sums) {
+    excess_ = fmaf(sums.x, sums.x, fmaf(sums.y, sums.y, excess_));
+  }
+
+  __device__ bool exceeded() const { return excess_ > 0; }
+
+ private:
+  float excess_ = 0;
+};
+
+}  // namespace hawkeye
+
+#endif
