@@ -41,6 +41,14 @@ std::string format_signature(const Signature& signature) {
                      format_bytes(signature.bytes), flops / 1e9);
 }
 
+std::string format_graph(const Graph& graph) {
+  constexpr NodeId kMostShown = 150;
+  if (std::ssize(graph) <= kMostShown) return '\n' + describe_graph(graph);
+  return fmt::format("\n{}... and {} more nodes, which --json lists\n",
+                     describe_graph(Graph(graph.begin(), graph.begin() + kMostShown)),
+                     std::ssize(graph) - kMostShown);
+}
+
 ExitCode run_inspect(const InspectFlags& flags) {
   // A signature is the same on every chip, so none is looked for.
   WorkerOptions options = flags.machine.worker_options();
@@ -57,6 +65,7 @@ ExitCode run_inspect(const InspectFlags& flags) {
   shapes.reserve(op.shapes.size());
   for (const auto& signature : op.shapes) shapes.push_back(format_signature(signature));
   print_text(join(shapes, "\n") + format_settings("constants for --set", op.constants));
+  if (op.graph) print_text(format_graph(*op.graph));
   for (const auto& warning : op.warnings) log::warning(warning);
   return ExitCode::kSuccess;
 }
@@ -65,7 +74,7 @@ ExitCode run_inspect(const InspectFlags& flags) {
 
 Subcommand add_inspect(CLI::App& app) {
   auto flags = std::make_shared<InspectFlags>();
-  auto* command = app.add_subcommand("inspect", "Show the tensors that an op's kernel gets");
+  auto* command = app.add_subcommand("inspect", "Show an op's graph, and the tensors that its kernel gets");
   command->add_option("OP", flags->op.path, "The op's Python file")->required();
   add_json_flag(*command, flags->json);
   add_shape_flags(*command, flags->op);

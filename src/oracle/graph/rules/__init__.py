@@ -1,0 +1,1 @@
+"""Rewrites that give the many spellings of one computation one form."""
