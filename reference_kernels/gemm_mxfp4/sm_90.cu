@@ -3,12 +3,13 @@
 // A code times a power of two is exact in e4m3 across 15 octaves. So `recode` takes the largest
 // scale of each row out as an FP32 row scale, and folds the rest into e4m3 values. It also reports
 // any row whose scales span more than that. Then, and only then, `decode_if_inexact` overwrites
-// the workspace with BF16 operands. `multiply` runs the mainloop for whichever it finds.
+// the workspace with BF16 operands. `multiply` runs the main loop for whichever it finds.
 // signature: uint8[M,P], uint8[M,S], uint8[N,P], uint8[N,S] -> bfloat16[M,N]
 #include <hawkeye/product/fp4.h>
-#include <hawkeye/product/sm90/row_scaled.h>
+#include <hawkeye/product/product.h>
 
 using namespace hawkeye;
+using namespace hawkeye::families;
 
 namespace {
 
@@ -25,11 +26,10 @@ constexpr int kLowestUsual = 127 - 50, kHighestUsual = 127 + 50;
 constexpr uint32_t kHoldsFp8 = 0xffffffff;
 
 struct Workspace {
-  uint8_t* operands;  // A and then W, in e4m3 or in BF16.
-  float* row_scales;  // Behind the e4m3 operands.
+  uint8_t* operands;     // A and then W, in e4m3 or in BF16.
+  float* row_scales[2];  // Of A and of W, behind the e4m3 operands.
   uint32_t* format;
-  uint8_t*
-      inexact;  // One per block of `recode`. Kept in the output, which is free until `multiply`.
+  uint8_t* inexact;  // One per block of `recode`, in the output until `multiply`.
   int recode_blocks;
 };
 
@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(32 * kRecodeRows)
   bool inexact = false;
   if (row < in.rows[0] + in.rows[1]) {
     const int operand = row >= in.rows[0];
-    const int64_t start = (row - operand * in.rows[0]) * in.k;
+    const int64_t own_row = row - operand * in.rows[0], start = own_row * in.k;
     const auto* codes = reinterpret_cast<const uint2*>(in.codes[operand] + start / 2);
     const uint8_t* scales = in.scales[operand] + start / Mxfp4::kBlock;
     auto* values = reinterpret_cast<uint4*>(work.operands + row * in.k);
@@ -89,7 +89,8 @@ __global__ void __launch_bounds__(32 * kRecodeRows)
     const int top =
         max(kLowestUsual, __reduce_max_sync(kAllLanes, max(tops & 255, tops >> 8 & 255)));
     inexact = top > kHighestUsual;
-    if (lane_index() == 0) work.row_scales[row] = power_of_two(top - 127 - kTopShift);
+    float* const row_scale = (operand ? work.row_scales[1] : work.row_scales[0]) + own_row;
+    if (lane_index() == 0) *row_scale = power_of_two(top - 127 - kTopShift);
 
     for (int first = lane_index(); first < pieces; first += 32 * kRecodeLoads, load(first)) {
 #pragma unroll
@@ -129,17 +130,27 @@ __global__ void __launch_bounds__(kDecodeThreads)
   }
 }
 
-struct Fp8Product : RowScaledGemm<GemmTuning{.element_bytes = 1, .band = kBand}> {};
-struct Bf16Product : Gemm<GemmTuning{.band = kBand}> {};
+struct Scaled : product::Hooks<e4m3> {
+  const float *a_scale, *w_scale;
 
-__global__ void __launch_bounds__(gemm::kThreads, 1)
-    multiply(const __grid_constant__ Fp8Product fp8, const __grid_constant__ Bf16Product bf16,
+  HAWKEYE_HOOK float finish(auto& at, float sum) const {
+    return sum * read(a_scale + at.row) * at.load(w_scale);
+  }
+};
+
+// One width and no split, so that both products have the same workers.
+constexpr product::Tuning kTuning{.band = kBand, .split = false, .width = 256};
+using Fp8Product = product::sm90::Product<Scaled, kTuning>;
+using Bf16Product = product::sm90::Product<product::Hooks<bf16>, kTuning>;
+
+__global__ void __launch_bounds__(product::sm90::kThreads, 1)
+    multiply(const __grid_constant__ Fp8Product narrow, const __grid_constant__ Bf16Product wide,
              const uint32_t* format) {
-  auto& shared = gemm::set_up(fp8);
+  auto& shared = narrow.set_up();
   if (__ldcg(format) == kHoldsFp8) {
-    gemm::run(fp8, shared);
+    narrow.multiply(shared);
   } else {
-    gemm::run(bf16, shared);
+    wide.multiply(shared);
   }
 }
 
@@ -161,25 +172,29 @@ extern "C" int hawkeye_run(const hawkeye_call* call) {
   const auto [m, n] = in.rows;
   auto* base = static_cast<uint8_t*>(call->workspace);
   auto* out = data<uint8_t>(call->out[0]);
+  auto* scales = reinterpret_cast<float*>(base + in.values());
   const Workspace work{.operands = base,
-                       .row_scales = reinterpret_cast<float*>(base + in.values()),
+                       .row_scales = {scales + n, scales},  // at.load needs W's aligned.
                        .format = reinterpret_cast<uint32_t*>(base + 2 * in.values()) - 1,
                        .inexact = out,
                        .recode_blocks = static_cast<int>(ceil_div(m + n, kRecodeRows))};
-  Fp8Product fp8;
-  Bf16Product bf16;
-  if (!fp8.describe(base, base + m * in.k, out, m, n, in.k) ||
-      !bf16.describe(base, base + 2 * m * in.k, out, m, n, in.k)) {
+  const auto problem = [&](int element_bytes) -> product::Problem {
+    const uint8_t* w = base + in.rows[0] * in.k * element_bytes;
+    return {.rows = in.rows[0],
+            .columns = in.rows[1],
+            .depth = in.k,
+            .a = {base, in.k},
+            .w = {{w, in.k}},
+            .results = {out}};
+  };
+  const int clusters = Fp8Product::resident_clusters(multiply);
+  Fp8Product narrow{{.a_scale = work.row_scales[0], .w_scale = work.row_scales[1]}};
+  Bf16Product wide{};
+  if (!narrow.describe(problem(1), clusters, nullptr) ||
+      !wide.describe(problem(2), clusters, nullptr)) {
     return HAWKEYE_UNSUPPORTED;
   }
-  fp8.a_scale = work.row_scales;
-  fp8.w_scale = work.row_scales + m;
 
-  // No tile is split, so both schedules have the same workers.
-  const int clusters = gemm::resident_clusters(multiply);
-  fp8.schedule = gemm::plan<Fp8Product>(m, n, in.k, clusters, false);
-  bf16.schedule = gemm::plan<Bf16Product>(m, n, in.k, clusters, false);
-  const LaunchShape product = gemm::launch_shape(fp8.schedule.workers, true);
   int error =
       launch(recode, {.grid = work.recode_blocks, .block = 32 * kRecodeRows}, call, in, work);
   if (!error) {
@@ -187,5 +202,5 @@ extern "C" int hawkeye_run(const hawkeye_call* call) {
                    {.grid = 2 * sm_count(), .block = kDecodeThreads, .overlap_previous = true},
                    call, in, work);
   }
-  return error ? error : launch(multiply, product, call, fp8, bf16, work.format);
+  return error ? error : launch(multiply, narrow.launch_shape(), call, narrow, wide, work.format);
 }

@@ -1,16 +1,18 @@
 // NVFP4 matrix product. Hopper has no FP4 unit, and a code times an e4m3 scale has six significant
 // bits: too many for FP8, exact in BF16. One pass decodes both operands into the workspace, and the
-// BF16 mainloop (product/sm90/mainloop.h) multiplies them, with alpha in its epilogue.
+// product family (product/hooks.h) multiplies them, with alpha in its hook.
 // signature: uint8[M,P], float8_e4m3fn[M,S], uint8[N,P], float8_e4m3fn[N,S], float32[1] -> bfloat16[M,N]
 #include <hawkeye/product/fp4.h>
-#include <hawkeye/product/sm90/mainloop.h>
+#include <hawkeye/product/product.h>
 
 using namespace hawkeye;
+using namespace hawkeye::families;
 
 namespace {
 
 constexpr int kBand = 8;       // tune: 4, 8, 16
 constexpr bool kSplit = true;  // tune: false, true
+constexpr product::Tuning kTuning{.band = kBand, .split = kSplit};
 
 struct Nvfp4 {
   static constexpr int kBlock = 16;
@@ -32,13 +34,10 @@ __global__ void __launch_bounds__(kDecodeThreads)
   decode_span<Nvfp4>(in, blockIdx.x % 2, (gridDim.x - 1 - blockIdx.x) / 2, copy);
 }
 
-struct Product : Gemm<GemmTuning{.band = kBand, .split = kSplit}> {
-  static constexpr bool kScaled = true;
-
+struct Scaled : product::Hooks<bf16> {
   const float* alpha;
 
-  __device__ float row_scale(int /*row*/) const { return __ldg(alpha); }
-  __device__ float column_scale(int /*column*/) const { return 1; }
+  HAWKEYE_HOOK float finish(auto& /*at*/, float sum) const { return sum * read(alpha); }
 };
 
 bool read_call(const hawkeye_call* call, Fp4Operands& in) {
@@ -48,7 +47,8 @@ bool read_call(const hawkeye_call* call, Fp4Operands& in) {
 
 // Room for split tiles, unless that takes the workspace past twice the op's inputs and outputs.
 size_t piece_bytes(const Fp4Operands& in) {
-  const size_t bytes = gemm_workspace<Product>(in.rows[0], in.rows[1], in.k);
+  const size_t bytes = product::workspace<Scaled, kTuning>(
+      {.rows = in.rows[0], .columns = in.rows[1], .depth = in.k});
   const size_t op_bytes = in.values() / 2 + 2 * in.rows[0] * in.rows[1];
   return 2 * in.values() + bytes <= 2 * op_bytes ? bytes : 0;
 }
@@ -65,14 +65,17 @@ extern "C" int hawkeye_run(const hawkeye_call* call) {
   if (!read_call(call, in)) return HAWKEYE_UNSUPPORTED;
   const auto [m, n] = in.rows;
   auto* copy = static_cast<uint16_t*>(call->workspace);
-  Product op;
-  if (!op.describe(copy, copy + m * in.k, call->out[0].data, m, n, in.k))
-    return HAWKEYE_UNSUPPORTED;
-  op.alpha = data<float>(call->in[4]);
+  const product::Problem problem{.rows = m,
+                                 .columns = n,
+                                 .depth = in.k,
+                                 .a = {copy, in.k},
+                                 .w = {{copy + m * in.k, in.k}},
+                                 .results = {call->out[0].data}};
+  const Scaled op{.alpha = data<float>(call->in[4])};
 
   const unsigned spans = ceil_div((m > n ? m : n) * in.k, kDecodeSpan);
   const int error = launch(decode, {.grid = 2 * spans, .block = kDecodeThreads}, call, in,
                            reinterpret_cast<uint4*>(copy));
   void* pieces = piece_bytes(in) ? copy + in.values() : nullptr;
-  return error ? error : launch_gemm(op, call, pieces, /*overlap_previous=*/true);
+  return error ? error : product::run<kTuning>(op, problem, call, pieces);
 }

@@ -1,2 +1,2 @@
 // A released path, kept for the kernels that include it.
-#include <hawkeye/product/sm90/consumer.h>
+#include <hawkeye/blocks/gemm_sm90.h>

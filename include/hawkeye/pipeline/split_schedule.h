@@ -41,6 +41,11 @@ struct SplitSchedule {
     return {workers, steps, tiles / workers, workers - tiles % workers, 0};
   }
 
+  /// The steps of the busiest worker.
+  int64_t longest_walk() const {
+    return int64_t{rounds} * steps + (helpers < workers ? steps - piece_steps : 0);
+  }
+
   /// The same owners, with no help.
   __host__ __device__ SplitSchedule unsplit() const { return {workers, steps, rounds, helpers, 0}; }
 

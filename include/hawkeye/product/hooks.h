@@ -28,8 +28,9 @@
 //                       run, and as aligned as at.first.
 //   read(p)             Any one element, such as a row's scale: read(scale + at.row).
 //
-// It may be called several times for an element, with different types of `at`. So it has no effects,
-// it does not read the results, and no address that it loads from depends on a sum or on at.load.
+// It may be called several times for an element, with different types of `at`. So it has no
+// effects, it does not read the results, and no address that it loads from depends on a sum or on
+// at.load.
 #ifndef HAWKEYE_PRODUCT_HOOKS_H
 #define HAWKEYE_PRODUCT_HOOKS_H
 

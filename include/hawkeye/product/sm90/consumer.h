@@ -1,70 +1,38 @@
-// The consumer side of product/sm90/mainloop.h, and the shared memory that it reads.
+// The warpgroups of the Hopper product (product/sm90/mainloop.h) that multiply.
 #ifndef HAWKEYE_PRODUCT_SM90_CONSUMER_H
 #define HAWKEYE_PRODUCT_SM90_CONSUMER_H
 
-#include <hawkeye/pipeline/stages.h>
-#include <hawkeye/pipeline/tile_order.h>
-#include <hawkeye/product/sm90/epilogue.h>
 #include <hawkeye/product/sm90/fp8_growth.h>
+#include <hawkeye/product/sm90/held.h>
 #include <hawkeye/sm90/wgmma.h>
 
-namespace hawkeye {
-namespace gemm {
-
-constexpr int kConsumerWarps = 8, kStages = 4;
-
-struct Stage {
-  uint8_t a[kGemmTileM * kGemmStepBytes];
-  uint8_t w[kGemmTileN * kGemmStepBytes];
-};
-
-struct Shared {
-  Stage stages[kStages];
-  uint8_t out[kConsumerWarps][2 * kGemmStoreBytes];
-  StageRing<kStages, kConsumerWarps, kGemmCluster> ring;
-  Mbarrier pieces_saved;    ///< In a helper, from the consumer warps to the messenger; used once.
-  Mbarrier piece_received;  ///< In an owner, from the messenger to the consumers; used once.
-  volatile int repeat;      ///< Whether the cluster needs a second pass.
-};
-
-__device__ inline int cluster_index() { return blockIdx.x / kGemmCluster; }
-__device__ inline int rank() { return blockIdx.x % kGemmCluster; }
-
-/// Where this block's part of a cluster's tile starts in the output.
-template <typename Op>
-__device__ inline TilePosition corner(const Op& op, int tile) {
-  const auto [row, column] = banded_tile<Op::kConfig.band>(
-      tile, ceil_div(op.rows, kGemmCluster * kGemmTileM), ceil_div(op.columns, Op::kOutColumns));
-  return {(row * kGemmCluster + rank()) * kGemmTileM, column * Op::kOutColumns};
-}
-
-template <typename Op>
-__device__ inline GemmPiece& piece(const Op& op, int split_index) {
-  return op.pieces[split_index * kGemmCluster + rank()];
-}
+namespace hawkeye::families::product::sm90 {
 
 /// A warpgroup's accumulator, and its place in the ring.
-template <typename Op>
+template <typename Config, int kWidth>
 class Accumulator {
  public:
-  float d[kGemmTileN / 2];
+  float d[kWidth / 2];
 
-  __device__ Accumulator(Shared& shared, int first_row)
+  __device__ Accumulator(Shared<Config::kCluster>& shared, int consumer)
       : shared_(shared),
-        a_(descriptor_k_major(shared_address(shared.stages[0].a) + first_row * kGemmStepBytes)),
-        w_(descriptor_k_major(shared_address(shared.stages[0].w))) {}
+        a_(describe<kAMajor>(shared.stages[0].a + consumer * kPanelBytes)),
+        w_(describe<kWMajor>(shared.stages[0].w)) {}
 
   /// Starts one step, and frees the stage of the one before. The first step overwrites `d`.
-  __device__ void step(bool first) {
+  __device__ __forceinline__ void step(bool first) {
     const uint32_t offset = at_.stage * (sizeof(Stage) / 16);
     shared_.ring.wait_full(at_);
     wgmma_fence();
 #pragma unroll
-    for (int k = 0; k < kGemmStepBytes / 16; k += 2) {
-      if constexpr (Op::kFp8) {
-        wgmma_e4m3(d, a_ + offset + k, w_ + offset + k, !first || k > 0);
+    for (int k = 0; k < kStepBytes / 32; ++k) {
+      const uint64_t a = a_ + offset + k * pace(kAMajor), w = w_ + offset + k * pace(kWMajor);
+      if constexpr (Config::kFp8) {
+        wgmma_e4m3(d, a, w, !first || k > 0);
+      } else if constexpr (kSame<typename Config::Operand, f16>) {
+        wgmma_f16<kAMajor, kWMajor>(d, a, w, !first || k > 0);
       } else {
-        wgmma_bf16(d, a_ + offset + k, w_ + offset + k, !first || k > 0);
+        wgmma_bf16<kAMajor, kWMajor>(d, a, w, !first || k > 0);
       }
     }
     wgmma_commit();
@@ -76,7 +44,7 @@ class Accumulator {
     at_.advance();
   }
 
-  __device__ void more_steps(int count) {
+  __device__ __forceinline__ void more_steps(int count) {
 #pragma unroll 1
     for (int i = 0; i < count; ++i) step(false);
   }
@@ -94,120 +62,152 @@ class Accumulator {
   }
 
  private:
-  Shared& shared_;
+  static constexpr Major kAMajor = Config::kADepthFirst ? Major::kMN : Major::kK;
+  static constexpr Major kWMajor = Config::kWDepthFirst ? Major::kMN : Major::kK;
+
+  template <Major kMajor>
+  __device__ static uint64_t describe(const uint8_t* operand) {
+    return kMajor == Major::kK ? descriptor_k_major(shared_address(operand))
+                               : descriptor_mn_major(shared_address(operand), kPanelBytes);
+  }
+
+  /// What moves a descriptor on to the next wgmma.
+  __device__ static constexpr int pace(Major major) {
+    return (major == Major::kK ? 32 : 16 * kStepBytes) / 16;
+  }
+
+  Shared<Config::kCluster>& shared_;
   uint64_t a_, w_;
   Ring<kStages> at_;
   uint32_t previous_stage_ = 0;
 };
 
-/// One pass of a consumer warp over its cluster's work.
-template <typename Op>
+template <typename Config, int kWidth>
 class Consumer {
  public:
-  /// An FP8 sum leaves the accumulator every `segment` steps.
-  __device__ Consumer(const Op& op, Shared& shared, Accumulator<Op>& sum, int segment)
-      : op_(op),
+  __device__ Consumer(const Tiling& tiling, Shared<Config::kCluster>& shared, int warp)
+      : tiling_(tiling),
         shared_(shared),
-        sum_(sum),
-        segment_(segment),
-        pending_(op, warp_, shared_address(shared.out[warp_])) {}
+        index_(warp / 4),
+        sum_(shared, index_),
+        held_(shared.staging[index_][0], warp) {}
 
-  /// Returns whether an FP8 sum outgrew the accumulator.
-  __device__ bool run(const SplitSchedule& schedule) {
-    WorkItem item = schedule.item(cluster_index(), 0);
-    for (int position = 1;; ++position) {
-      left_ = (Op::kFp8 ? min(segment_, item.steps) : item.steps) - 1;
-      const float first_squares = item.kind == WorkItem::kDone ? 0 : start();
-      send_pending(item);
-      if (item.kind == WorkItem::kDone) break;
-      const WorkItem next = schedule.item(cluster_index(), position);
-      const auto [row, column] = corner(op_, item.tile);
-      pending_.aim(row, item.kind == WorkItem::kPiece ? op_.columns : column);
-      if (Op::kFp8) pending_.growth.expect(first_squares, op_.steps);
-      finish(item);
-      unsaved_ = item.kind == WorkItem::kPiece ? schedule.split_index(item.tile) : -1;
+  /// One pass over the cluster's work. Returns whether an FP8 sum outgrew the accumulator.
+  __device__ __forceinline__ bool run(bool first_pass) {
+    const int segment = first_pass ? kFp8LongSegment : kFp8ShortSegment;
+    bool outgrown = false;
+    WorkItem item = tiling_.item(Config::worker(), 0, first_pass);
+    for (int position = 1; item.kind != WorkItem::kDone; ++position) {
+      const bool helped = item.kind == WorkItem::kRest;
+      const bool segmented = Config::kFp8 && item.steps > segment;
+      left_ = (segmented ? segment : item.steps) - 1;
+      const Fp8Growth growth = start();
+      const WorkItem next = tiling_.item(Config::worker(), position, first_pass);
+      take_steps(left_ / 2);  // So the epilogue has as long for each half.
+      pass_on(item);
+      if (helped || segmented) start_from(helped, item.tile);
+      take_steps(left_);
+      if constexpr (Config::kFp8) run_segments(segment, item.steps);
+      take_staging();
+      sum_.complete();
+      const float squares = helped || segmented ? held_.template set<true>(sum_.d)
+                                                : held_.template set<false>(sum_.d);
+      if (item.kind == WorkItem::kPiece) {
+        waiting_ = item.tile;
+      } else {
+        give_staging();
+        waiting_ = Held::kHasSecondHalf ? kSecondHalf : kNothing;
+        outgrown |= Config::kFp8 && growth.exceeded(squares);
+      }
       item = next;
     }
-    sum_.settle();  // Nothing is in flight, but ptxas cannot tell.
-    return outgrown_;
+    pass_on(item);
+    return outgrown;
   }
 
  private:
-  __device__ void step_if_any() {
-    if (left_-- > 0) sum_.step(false);
+  using Held = HeldSums<Config, kWidth>;
+  static constexpr int kNothing = -1, kSecondHalf = -2;
+
+  __device__ Piece& piece(int tile) const {
+    return tiling_.piece<Config>(tiling_.schedule.split_index(tile));
   }
 
-  /// Starts an item. For FP8, returns this thread's sum of squares after one step.
-  __device__ float start() {
+  __device__ __forceinline__ void take_steps(int count) {
+    count = max(0, min(count, left_));
+    sum_.more_steps(count);
+    left_ -= count;
+  }
+
+  /// Starts an item. For FP8, measures its sums early on.
+  __device__ __forceinline__ Fp8Growth start() {
     sum_.step(true);
-    if (!Op::kFp8) return 0;
-    const int extra = min(warp_ / 4, left_);  // So that the warpgroups pause in turn.
-    sum_.more_steps(extra);
-    left_ -= extra;
-    sum_.settle();
-    return sum_of_squares(sum_.d) * (extra ? 0.5f : 1);
+    Fp8Growth growth;
+    if constexpr (Config::kFp8) {
+      const int extra = min(index_, left_);  // So that the warpgroups pause in turn.
+      take_steps(extra);
+      sum_.settle();
+      growth.expect(sum_of_squares(sum_.d) * (extra ? 0.5f : 1), tiling_.schedule.steps);
+    }
+    return growth;
   }
 
-  /// Sends the previous item's result on its way, a little with each step of this one.
-  __device__ void send_pending(const WorkItem& item) {
-    constexpr int kSaveSlices = 8;
-    if (!pending_.empty()) {
-#pragma unroll
-      for (int slice = 0; slice < Op::kOutColumns / 16; ++slice) {
-        step_if_any();
-        pending_.store(slice);
-      }
-      outgrown_ |= Op::kFp8 && pending_.growth.exceeded();
-    } else if (unsaved_ >= 0) {
-#pragma unroll
-      for (int slice = 0; slice < kGemmSlices; slice += kSaveSlices) {
-        step_if_any();
-        pending_.save(piece(op_, unsaved_), slice, kSaveSlices);
-      }
+  __device__ void take_staging() {
+    if (!has_staging_) StagingTurns::wait_free(index_);
+    has_staging_ = true;
+  }
+
+  __device__ void give_staging() {
+    StagingTurns::mark_filled();
+    has_staging_ = false;
+  }
+
+  /// During `item`, sends on what is still held of the one before.
+  __device__ __forceinline__ void pass_on(const WorkItem& item) {
+    if (waiting_ == kSecondHalf) {
+      take_staging();
+      held_.stage(1);
+      give_staging();
+    } else if (waiting_ != kNothing) {
+      held_.save(piece(waiting_));
       if (item.kind != WorkItem::kPiece) shared_.pieces_saved.arrive();
     }
+    waiting_ = kNothing;
   }
 
-  /// Runs the item's other steps, and leaves its result pending.
-  __device__ void finish(const WorkItem& item) {
+  /// Holds what the accumulator will be added to: a helper's piece, or zeros.
+  __device__ __forceinline__ void start_from(bool helped, int tile) {
     constexpr int kLastSteps = 3;  // They hide reading a piece. Fewer than kStages.
-    const bool helped = item.kind == WorkItem::kRest, segmented = Op::kFp8 && item.steps > segment_;
-    sum_.more_steps(left_ - kLastSteps);
-    if (helped) {
-      shared_.piece_received.wait(0);
-      pending_.load(piece(op_, op_.schedule.split_index(item.tile)));
-    } else {
-      pending_.clear();
-    }
-    sum_.more_steps(min(left_, kLastSteps));
+    take_steps(left_ - kLastSteps);
+    take_staging();
+    if (!helped) return held_.clear();
+    shared_.piece_received.wait(0);
+    held_.load(piece(tile), 0);
+    take_steps(1);
+    held_.stage(0);
+    held_.load(piece(tile), 1);
+  }
 
-    for (int step = segment_; segmented && step < item.steps; step += segment_) {
+  /// The steps after the first segment. An FP8 sum leaves the accumulator before each further one.
+  __device__ __forceinline__ void run_segments(int segment, int steps) {
+    for (int step = segment; step < steps; step += segment) {
       sum_.settle();
-      pending_.carry(sum_.d);
+      held_.carry(sum_.d, steps);
       fence_registers(sum_.d);
-      sum_.more_steps(min(segment_, item.steps - step));
-    }
-    sum_.complete();
-    if (helped || segmented) {
-      pending_.add(sum_.d);
-    } else {
-      pending_.set(sum_.d);
+      sum_.more_steps(min(segment, steps - step));
     }
   }
 
-  const Op& op_;
-  Shared& shared_;
-  Accumulator<Op>& sum_;
-  const int segment_;
-  const int warp_ = warp_index() - 4;
-  PendingRows<Op> pending_;
-  int left_ = 0;      ///< Steps of the item's first segment that have not started.
-  int unsaved_ = -1;  ///< Which piece is pending, if one is.
-  bool outgrown_ = false;
+  const Tiling& tiling_;
+  Shared<Config::kCluster>& shared_;
+  const int index_;
+  Accumulator<Config, kWidth> sum_;
+  Held held_;
+  int left_ = 0;            ///< Steps of the item's first segment that have not started.
+  int waiting_ = kNothing;  ///< What is still held of the last item. For a piece, its tile.
+  bool has_staging_ = false;
 };
 
-}  // namespace gemm
-
-}  // namespace hawkeye
+}  // namespace hawkeye::families::product::sm90
 
 #endif

@@ -36,7 +36,8 @@ class Fp8Growth {
     excess_ = fmaf(sums.x, sums.x, fmaf(sums.y, sums.y, excess_));
   }
 
-  __device__ bool exceeded() const { return excess_ > 0; }
+  /// `squares` is the sum of squares of the outputs that were not observed.
+  __device__ bool exceeded(float squares = 0) const { return excess_ + squares > 0; }
 
  private:
   float excess_ = 0;

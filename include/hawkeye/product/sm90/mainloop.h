@@ -1,78 +1,143 @@
-// The Hopper matrix product behind the reference kernels: out[M, N] = A[M, K] W[N, K]^T in BF16.
+// The product family's main loop on Hopper. A persistent block works on tiles of 128 rows and up to
+// 256 columns, in three roles:
 //
-// A persistent block has one producer thread, which fills a ring of stages by TMA, and two consumer
-// warpgroups, which each own 64 rows of a 128x256 tile. Two blocks form a cluster on vertically
-// adjacent tiles; each loads half of the W tile and multicasts it to both. The epilogue overlaps
-// the next tile (product/sm90/epilogue.h), and idle clusters help with the last round
-// (pipeline/split_schedule.h).
+// - One producer thread fills a ring of stages by TMA. The blocks of a cluster have vertically
+//   adjacent tiles, so each loads a share of W and multicasts it.
+// - Two consumer warpgroups multiply 64 rows each. They round a finished tile, hand it over through
+//   shared memory, and start the next.
+// - Three epilogue warps run the hooks meanwhile. They may take as long as a tile does before the
+//   tensor cores notice, so their loads may miss the cache. A fourth warpgroup cannot be had: the
+//   widest wgmma needs more than the 128 registers that it would leave at launch.
 //
-// With FP8 operands, a cluster whose sums outgrew the accumulator makes a second pass
-// (product/sm90/fp8_growth.h).
+// Idle clusters help with the last round (pipeline/split_schedule.h). With FP8 operands, a cluster
+// whose sums outgrew the accumulator makes a second pass (product/sm90/fp8_growth.h).
 //
-// An op derives from Gemm (product/sm90/op.h), hides the hooks that it changes, and calls
-// launch_gemm.
+// Operands is like the class in product/sm90/operands.h, and Epilogue like Product in
+// product/sm90/launch.h.
 #ifndef HAWKEYE_PRODUCT_SM90_MAINLOOP_H
 #define HAWKEYE_PRODUCT_SM90_MAINLOOP_H
 
 #include <hawkeye/product/sm90/consumer.h>
 
-namespace hawkeye {
-namespace gemm {
+namespace hawkeye::families::product::sm90 {
 
-constexpr int kThreads = 3 * kWarpgroupThreads;
+constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
 
-template <typename Op>
-__device__ inline void produce(const Op& op, const SplitSchedule& schedule, Shared& shared,
-                               Ring<kStages>& at) {
+template <typename Config, typename Operands>
+__device__ __forceinline__ void produce(const Tiling& tiling, const Operands& operands,
+                                        bool first_pass, Shared<Config::kCluster>& shared,
+                                        Ring<kStages>& at) {
   for (int position = 0;; ++position) {
-    const WorkItem item = schedule.item(cluster_index(), position);
+    const WorkItem item = tiling.item(Config::worker(), position, first_pass);
     if (item.kind == WorkItem::kDone) break;
-    const auto [row, column] = corner(op, item.tile);
-    const auto w = op.w_rows(column, rank());
+    const Tile tile = tiling.locate<Config>(item.tile);
     // Every other round runs backwards along K, to start on what the last one left in L2.
-    const bool backwards = item.tile / schedule.workers % 2;
+    const bool backwards = item.tile / tiling.schedule.workers % 2;
 #pragma unroll 1
     for (int step = item.first_step; step < item.first_step + item.steps; ++step, at.advance()) {
-      const int k = (backwards ? op.steps - 1 - step : step) * Op::kStepK;
-      Stage& stage = shared.stages[at.stage];
-      Mbarrier& full = shared.ring.acquire(at, sizeof(Stage));
-      tma_load_multicast(shared_address(stage.w) + rank() * sizeof(stage.w) / 2, w.map,
-                         {k, w.first}, full, 0b11);
-      tma_load(shared_address(stage.a), op.a, {k, row}, full);
+      const int k = (backwards ? tiling.schedule.steps - 1 - step : step) * Config::kStepDepth;
+      Mbarrier& full = shared.ring.acquire(at, (kTileRows + tiling.width) * kStepBytes);
+      operands.load(shared.stages[at.stage], tile, tiling.width, k, full);
     }
   }
 }
 
-/// A spare warp does the waiting between helpers and owners.
-template <typename Op>
-__device__ inline void pass_pieces(const Op& op, Shared& shared) {
-  const int helpers = op.schedule.helpers, split_tiles = op.schedule.split_tiles();
-  if (cluster_index() < helpers) {
-    for (int i = cluster_index() + lane_index() * helpers; i < split_tiles; i += 32 * helpers) {
+/// The waiting between helpers and owners, by an epilogue warp with nothing else to do.
+template <typename Config>
+__device__ __forceinline__ void pass_pieces(const Tiling& tiling,
+                                            Shared<Config::kCluster>& shared) {
+  const int helpers = tiling.schedule.helpers, split_tiles = tiling.schedule.split_tiles();
+  if (Config::worker() < helpers) {
+    for (int i = Config::worker() + lane_index() * helpers; i < split_tiles; i += 32 * helpers) {
       shared.pieces_saved.wait(0);
-      piece(op, i).handoff.send();
+      tiling.piece<Config>(i).handoff.send();
     }
   } else if (split_tiles > 0 && lane_index() == 0) {
-    piece(op, cluster_index() - helpers).handoff.receive();
+    tiling.piece<Config>(Config::worker() - helpers).handoff.receive();
     shared.piece_received.arrive();
   }
 }
 
+template <typename Config, typename Epilogue>
+__device__ __forceinline__ void finish_tile(const Tiling& tiling, const Epilogue& epilogue,
+                                            const Tile& tile, int warp,
+                                            Shared<Config::kCluster>& shared) {
+  constexpr int kHalf = kWidest / 2 / Config::kWeights;
+  const int end = tile.column + tiling.width / Config::kWeights;
+#pragma unroll 1
+  for (int column = tile.column; column < end; column += kHalf) {
+    const int columns = min(kHalf, tile.end_column - column);
+    const int rows = columns > 0 ? min(kTileRows, tiling.rows - tile.row) : 0;
+    StagingTurns::wait_filled();
+#pragma unroll 1
+    for (uint32_t row = warp * kWarpRows; static_cast<int>(row) < rows;
+         row += kEpilogueWarps * kWarpRows) {
+      uint8_t* sums = shared.staging[row / 64][0] + row % 64 * kStepBytes;
+      epilogue.finish(tile, Staged{sums, tile.row + static_cast<int>(row), column, columns});
+      __syncwarp();
+    }
+    epilogue.settle();
+    StagingTurns::mark_free();
+  }
+}
+
+/// One pass of an epilogue warp over its cluster's tiles.
+template <typename Config, typename Epilogue>
+__device__ __forceinline__ void finish_tiles(const Tiling& tiling, const Epilogue& epilogue,
+                                             bool first_pass, int warp,
+                                             Shared<Config::kCluster>& shared) {
+  WorkItem item = tiling.item(Config::worker(), 0, first_pass);
+  for (int position = 1; item.kind != WorkItem::kDone; ++position) {
+    const WorkItem next = tiling.item(Config::worker(), position, first_pass);
+    const Tile tile = tiling.locate<Config>(item.tile);
+    if (item.kind != WorkItem::kPiece) epilogue.prefetch(tile, 32 * warp + lane_index());
+    if (next.kind == WorkItem::kDone && first_pass && warp == 0)
+      pass_pieces<Config>(tiling, shared);
+    __syncwarp();
+    if (item.kind != WorkItem::kPiece) finish_tile<Config>(tiling, epilogue, tile, warp, shared);
+    item = next;
+  }
+}
+
 /// For every thread of the cluster, after the first pass: whether any warp wants a second.
-__device__ inline bool vote_to_repeat(Shared& shared, bool wanted) {
+template <int kCluster>
+__device__ __forceinline__ bool vote_to_repeat(Shared<kCluster>& shared, bool wanted) {
   if (__any_sync(kAllLanes, wanted)) {
     const uint32_t flag =
-        mapa(shared_address(const_cast<int*>(&shared.repeat)), lane_index() % kGemmCluster);
+        mapa(shared_address(const_cast<int*>(&shared.repeat)), lane_index() % kCluster);
     asm volatile("st.shared::cluster.u32 [%0], 1; fence.acq_rel.cluster;" ::"r"(flag) : "memory");
   }
   cluster_sync_relaxed();
   return __any_sync(kAllLanes, shared.repeat);
 }
 
+/// Calls `pass(first)`, which returns whether it wants a second. For every thread.
+template <typename Config, typename Pass>
+__device__ __forceinline__ void make_passes(Shared<Config::kCluster>& shared, Pass pass) {
+#pragma unroll 1
+  for (bool first = true;; first = false) {
+    const bool wanted = pass(first);
+    if (!Config::kFp8 || !first || !vote_to_repeat(shared, wanted)) break;
+  }
+}
+
+/// Runs the consumer that is compiled for the tiling's width.
+template <typename Config, int kWidth = kWidest>
+__device__ __forceinline__ void consume(const Tiling& tiling, Shared<Config::kCluster>& shared) {
+  if constexpr (Config::template kHasWidth<kWidth>) {
+    if (tiling.width == kWidth) {
+      Consumer<Config, kWidth> consumer(tiling, shared, warp_index() - 4);
+      return make_passes<Config>(
+          shared, [&](bool first) __attribute__((always_inline)) { return consumer.run(first); });
+    }
+  }
+  if constexpr (kWidth > kWidest / 2) consume<Config, kWidth - kPanelColumns>(tiling, shared);
+}
+
 /// For every thread. Returns once the barriers are ready and the previous kernel has ended.
-template <typename Op>
-__device__ inline Shared& set_up(const Op& op) {
-  Shared& shared = dynamic_shared<Shared>();
+template <typename Config, typename Operands>
+__device__ __forceinline__ Shared<Config::kCluster>& set_up(const Operands& operands) {
+  auto& shared = dynamic_shared<Shared<Config::kCluster>>();
   if (threadIdx.x == 0) {
     shared.ring.init();
     shared.pieces_saved.init(32 * kConsumerWarps);
@@ -80,90 +145,52 @@ __device__ inline Shared& set_up(const Op& op) {
     shared.repeat = 0;
     fence_mbarrier_init();
   } else if (threadIdx.x == 32) {
-    prefetch_tensor_map(op.w_rows(0, rank()).map);
-    prefetch_tensor_map(op.a);
-    prefetch_tensor_map(op.out);
+    operands.prefetch_maps();
   }
   cluster_sync_relaxed();
   grid_dependency_wait();
+  grid_launch_dependents();
   return shared;
 }
 
 /// The rest of the kernel, for every thread.
-template <typename Op>
-__device__ inline void run(const Op& op, Shared& shared) {
-  if (warpgroup_index() == 0) {
-    setmaxnreg_decrease<40>();
+template <typename Config, typename Operands, typename Epilogue>
+__device__ __forceinline__ void multiply(const Tiling& tiling, const Operands& operands,
+                                         const Epilogue& epilogue,
+                                         Shared<Config::kCluster>& shared) {
+  constexpr int kConsumerRegisters = Config::kFp8 ? 200 : 192;
+  if (warpgroup_index() > 0) {
+    setmaxnreg_increase<kConsumerRegisters>();
+    consume<Config>(tiling, shared);
+  } else {
+    setmaxnreg_decrease<504 - kConsumers * kConsumerRegisters>();
     const int warp = warp_index();
     Ring<kStages> at;
-    if (warp == 1) pass_pieces(op, shared);
-#pragma unroll 1
-    for (bool first = true;; first = false) {
-      if (warp == 0 && elect_one()) {
-        produce(op, first ? op.schedule : op.schedule.unsplit(), shared, at);
+    if (warp < kEpilogueWarps) StagingTurns::mark_free();
+    make_passes<Config>(shared, [&](bool first) __attribute__((always_inline)) {
+      if (warp < kEpilogueWarps) {
+        finish_tiles<Config>(tiling, epilogue, first, warp, shared);
+      } else if (elect_one()) {
+        produce<Config>(tiling, operands, first, shared, at);
       }
       __syncwarp();
-      if (!Op::kFp8 || !first || !vote_to_repeat(shared, false)) break;
-    }
-    if (warp == 0 && elect_one()) shared.ring.drain(at);
-  } else {
-    setmaxnreg_increase<232>();
-    Accumulator<Op> sum(shared, (warpgroup_index() - 1) * 64);
-#pragma unroll 1
-    for (bool first = true;; first = false) {
-      Consumer<Op> consumer(op, shared, sum, first ? kFp8LongSegment : kFp8ShortSegment);
-      const bool outgrown = consumer.run(first ? op.schedule : op.schedule.unsplit());
-      if (!Op::kFp8 || !first || !vote_to_repeat(shared, outgrown)) break;
-      tma_store_wait();  // So that the second pass's stores land last.
-    }
-    tma_store_wait_read();
+      return false;
+    });
+    if (warp == kEpilogueWarps && elect_one()) shared.ring.drain(at);
   }
 }
 
-template <typename Op>
-__global__ void __launch_bounds__(kThreads, 1) kernel(const __grid_constant__ Op op) {
-  run(op, set_up(op));
+template <typename Config>
+LaunchShape launch_shape(int clusters, bool overlap_previous) {
+  return {static_cast<unsigned>(Config::kCluster * clusters), kThreads,
+          sizeof(Shared<Config::kCluster>), Config::kCluster, overlap_previous};
 }
 
-inline LaunchShape launch_shape(int clusters, bool overlap_previous) {
-  return {kGemmCluster * clusters, kThreads, sizeof(Shared), kGemmCluster, overlap_previous};
-}
-
-template <typename Kernel>
+template <typename Config, typename Kernel>
 int resident_clusters(Kernel kernel) {
-  return max(1, resident_blocks(kernel, launch_shape(1, false)) / kGemmCluster);
+  return max(1, resident_blocks(kernel, launch_shape<Config>(1, false)) / Config::kCluster);
 }
 
-template <typename Op>
-SplitSchedule plan(int64_t m, int64_t n, int64_t k, int clusters, bool may_split) {
-  const int tiles = ceil_div(m, kGemmCluster * kGemmTileM) * ceil_div(n, Op::kOutColumns);
-  // An owner needs its piece after one segment; with no earlier round it would wait for all of it.
-  const bool in_time = tiles > clusters || !Op::kFp8;
-  return SplitSchedule::plan(tiles, k / Op::kStepK, clusters,
-                             Op::kConfig.split && may_split && in_time);
-}
-
-}  // namespace gemm
-
-/// The room that launch_gemm can use for pieces.
-template <typename Op>
-size_t gemm_workspace(int64_t m, int64_t n, int64_t k) {
-  if (!is_product_size(m, n, k)) return 0;
-  return gemm::plan<Op>(m, n, k, gemm::resident_clusters(gemm::kernel<Op>), true).split_tiles() *
-         kGemmCluster * sizeof(GemmPiece);
-}
-
-/// `workspace` has gemm_workspace bytes, or is null: then no tile is split. With
-/// `overlap_previous`, the set-up runs beside the kernel that prepares the operands.
-template <typename Op>
-int launch_gemm(Op op, const hawkeye_call* call, void* workspace, bool overlap_previous = false) {
-  op.schedule = gemm::plan<Op>(op.rows, op.columns, int64_t{op.steps} * Op::kStepK,
-                               gemm::resident_clusters(gemm::kernel<Op>), workspace != nullptr);
-  op.pieces = static_cast<GemmPiece*>(workspace);
-  return launch(gemm::kernel<Op>, gemm::launch_shape(op.schedule.workers, overlap_previous), call,
-                op);
-}
-
-}  // namespace hawkeye
+}  // namespace hawkeye::families::product::sm90
 
 #endif

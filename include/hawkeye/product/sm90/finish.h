@@ -1,0 +1,157 @@
+// Calling an op's `finish` (product/hooks.h) on staged sums: the types of its `at`.
+#ifndef HAWKEYE_PRODUCT_SM90_FINISH_H
+#define HAWKEYE_PRODUCT_SM90_FINISH_H
+
+#include <hawkeye/product/sm90/shared.h>
+
+namespace hawkeye::families::product::sm90 {
+
+/// Element `index` of an aligned run. The run's elements all make the same load, which the compiler
+/// merges. The empty `asm` keeps it from narrowing each to the bytes that it uses.
+template <typename T>
+HAWKEYE_HOOK T element_of_run(const T* run, int index) {
+  const int byte = index * sizeof(T);
+  uint64_t bits;
+  if constexpr (sizeof(T) == 1) {
+    uint2 words = *reinterpret_cast<const uint2*>(run);
+    asm("" : "+r"(words.x), "+r"(words.y));
+    bits = (byte < 4 ? words.x : words.y) >> byte % 4 * 8;
+  } else {
+    const uint4 loaded = reinterpret_cast<const uint4*>(run)[byte / 16];
+    uint32_t words[] = {loaded.x, loaded.y, loaded.z, loaded.w};
+    asm("" : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]));
+    bits = words[byte / 4 % 4] >> byte % 4 * 8 | uint64_t{words[(byte / 4 + 1) % 4]} << 32;
+  }
+  T element;
+  __builtin_memcpy(&element, &bits, sizeof(T));
+  return element;
+}
+
+/// Element `index` of a run of kColumns.
+template <int kColumns>
+struct At {
+  int64_t row;
+  int first, index;
+  int column = first + index;
+
+  template <typename T>
+  HAWKEYE_HOOK auto load(const T* from, int64_t offset) const {
+    if constexpr (kColumns == 1) {
+      return read(from + offset);
+    } else {
+      return widen(element_of_run(from + offset, index));
+    }
+  }
+
+  HAWKEYE_HOOK auto load(const auto* from) const { return load(from, first); }
+};
+
+/// Only asks L2 for what the hook would load. Its result is dropped, and with it the arithmetic.
+struct PrefetchAt {
+  int64_t row;
+  int first;
+  int column = first;
+
+  template <typename T>
+  HAWKEYE_HOOK auto load(const T* from, int64_t offset) const {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(from + offset));
+    return widen(T{});
+  }
+
+  HAWKEYE_HOOK auto load(const auto* from) const { return load(from, first); }
+};
+
+template <typename Op>
+HAWKEYE_HOOK Values<Op::Results::kCount> finish(const Op& op, auto at,
+                                                const float (&sums)[Op::kWeights]) {
+  if constexpr (Op::kWeights == 1) {
+    return op.finish(at, sums[0]);
+  } else {
+    return op.finish(at, sums[0], sums[1]);
+  }
+}
+
+/// By each epilogue thread, while the tile is still being summed.
+template <typename Op>
+__device__ __forceinline__ void prefetch_loads(const Op& op, const Tiling& tiling, const Tile& tile,
+                                               int thread) {
+  const int end = min(tile.row + kTileRows, tiling.rows);
+#pragma unroll 1
+  for (int row = tile.row + thread; row < end; row += kEpilogueThreads) {
+#pragma unroll 1
+    for (int column = tile.column; column < tile.end_column; column += kPanelColumns) {
+      finish(op, PrefetchAt{int64_t{tile.batch} * tiling.rows + row, column}, {});
+    }
+  }
+}
+
+/// Each result of consecutive elements.
+template <int kResults, int kColumns>
+struct Finished {
+  float values[kResults][kColumns];
+};
+
+/// Staged sums, with the op that finishes them. Rows and offsets are counted from the first staged.
+template <typename Op>
+class StagedRows {
+ public:
+  __device__ StagedRows(const Op& op, const Tiling& tiling, const Tile& tile, const Staged& staged)
+      : op_(op),
+        staged_(staged),
+        first_(int64_t{tile.batch} * tiling.rows + staged.row),
+        last_(tiling.rows - 1 - staged.row) {}
+
+  /// A row past the end stands for the last one, and repeats its work: that needs no branch.
+  __device__ uint32_t clamp(uint32_t row) const { return min(row, last_); }
+
+  /// Through the batches.
+  __device__ int64_t index(uint32_t row) const { return first_ + row; }
+
+  __device__ int first_column() const { return staged_.column; }
+  __device__ int columns() const { return staged_.columns; }
+
+  /// kColumns is 1 or kRunColumns.
+  template <int kColumns>
+  __device__ __forceinline__ auto finish_run(uint32_t row, int offset) const {
+    float sums[kColumns][Op::kWeights];
+#pragma unroll
+    for (int weight = 0; weight < Op::kWeights; ++weight) {
+      if constexpr (kColumns == 1) {
+        sums[0][weight] = widen(staged_.at<Rounded>(weight, row, offset));
+      } else {
+        const uint4 run = staged_.at<uint4>(weight, row, offset);
+        const uint32_t pairs[] = {run.x, run.y, run.z, run.w};
+#pragma unroll
+        for (int i = 0; i < kColumns; i += 2) {
+          const float2 pair = unpack<Rounded>(pairs[i / 2]);
+          sums[i][weight] = pair.x, sums[i + 1][weight] = pair.y;
+        }
+      }
+    }
+    __builtin_assume(staged_.column + offset >= 0);  // A 64-bit comparison then needs no sign.
+    Finished<kResults, kColumns> finished;
+#pragma unroll
+    for (int i = 0; i < kColumns; ++i) {
+      const auto values =
+          finish(op_, At<kColumns>{index(row), staged_.column + offset, i}, sums[i]);
+#pragma unroll
+      for (int result = 0; result < kResults; ++result) {
+        finished.values[result][i] = values.value[result];
+      }
+    }
+    return finished;
+  }
+
+ private:
+  using Rounded = typename Rounding<typename Op::Operand>::Type;
+  static constexpr int kResults = Op::Results::kCount;
+
+  const Op& op_;
+  Staged staged_;
+  int64_t first_;
+  uint32_t last_;
+};
+
+}  // namespace hawkeye::families::product::sm90
+
+#endif

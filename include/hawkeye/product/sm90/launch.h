@@ -1,0 +1,109 @@
+// `workspace` and `run` of product/hooks.h, on Hopper.
+#ifndef HAWKEYE_PRODUCT_SM90_LAUNCH_H
+#define HAWKEYE_PRODUCT_SM90_LAUNCH_H
+
+#include <hawkeye/product/sm90/mainloop.h>
+#include <hawkeye/product/sm90/operands.h>
+#include <hawkeye/product/sm90/reduce.h>
+#include <hawkeye/product/sm90/store.h>
+
+namespace hawkeye::families::product {
+namespace sm90 {
+
+/// Whether the main loop's 32-bit indices are enough.
+inline bool serves(const Problem& problem) {
+  constexpr int64_t kLimit = int64_t{1} << 30;
+  for (const int64_t size : {problem.batch, problem.rows, problem.columns, problem.depth}) {
+    if (size < 1 || size >= kLimit) return false;
+  }
+  if (problem.columns >= kLimit / kWarpRows) return false;
+  const int64_t row_tiles = problem.batch * ceil_div(problem.rows, kTileRows);
+  return row_tiles < kLimit / ceil_div(problem.columns, kPanelColumns);
+}
+
+/// One product, as a kernel's parameter. A kernel of your own may take several, and choose one.
+template <typename Op, Tuning kTuning>
+struct Product {
+  using Config =
+      sm90::Config<typename Op::Operand, Op::kWeights, kTuning, Op::kALayout, Op::kWLayout>;
+
+  Op op;
+  Tiling tiling;
+  Output<Op> output;
+  Operands<Config> operands;
+
+  static Tiling plan(const Problem& problem, int clusters, bool may_split) {
+    return Tiling::plan<Config>(problem.batch, problem.rows, problem.columns,
+                                ceil_div(problem.depth, Config::kStepDepth), clusters, may_split);
+  }
+
+  /// With no workspace, no tile is split. False if the problem is not served.
+  bool describe(const Problem& problem, int clusters, void* workspace) {
+    if (!serves(problem)) return false;
+    tiling = plan(problem, clusters, workspace != nullptr);
+    tiling.pieces = static_cast<Piece*>(workspace);
+    void* const rest = static_cast<char*>(workspace) + tiling.piece_bytes<Config>();
+    return operands.describe(problem, tiling.width) && output.describe(problem, tiling, rest);
+  }
+
+  template <typename Kernel>
+  static int resident_clusters(Kernel kernel) {
+    return sm90::resident_clusters<Config>(kernel);
+  }
+
+  LaunchShape launch_shape() const {
+    return sm90::launch_shape<Config>(tiling.schedule.workers, kTuning.overlap);
+  }
+
+  __device__ auto& set_up() const { return sm90::set_up<Config>(operands); }
+
+  __device__ __forceinline__ void multiply(Shared<Config::kCluster>& shared) const {
+    sm90::multiply<Config>(tiling, operands, *this, shared);
+  }
+
+  // As the main loop's Epilogue: before a tile, for its staged rows, and before the staging is
+  // freed.
+
+  __device__ void prefetch(const Tile& tile, int thread) const {
+    prefetch_loads(op, tiling, tile, thread);
+  }
+
+  __device__ __forceinline__ void finish(const Tile& tile, const Staged& staged) const {
+    output.add(StagedRows<Op>(op, tiling, tile, staged), tile);
+  }
+
+  __device__ void settle() const {}
+};
+
+template <typename Product>
+__global__ void __launch_bounds__(kThreads, 1) kernel(const __grid_constant__ Product product) {
+  product.multiply(product.set_up());
+}
+
+}  // namespace sm90
+
+template <typename Op, Tuning kTuning = Tuning{}>
+size_t workspace(const Problem& problem) {
+  using Product = sm90::Product<Op, kTuning>;
+  if (!sm90::serves(problem)) return 0;
+  const sm90::Tiling tiling =
+      Product::plan(problem, Product::resident_clusters(sm90::kernel<Product>), true);
+  return tiling.piece_bytes<typename Product::Config>() +
+         sm90::Output<Op>::workspace(problem, tiling);
+}
+
+/// Stored results can do without a workspace: then no tile is split.
+template <Tuning kTuning = Tuning{}, typename Op>
+int run(const Op& op, const Problem& problem, const hawkeye_call* call, void* workspace) {
+  using Product = sm90::Product<Op, kTuning>;
+  const auto kernel = sm90::kernel<Product>;
+  Product product{op};
+  if (!product.describe(problem, Product::resident_clusters(kernel), workspace))
+    return HAWKEYE_UNSUPPORTED;
+  const int error = launch(kernel, product.launch_shape(), call, product);
+  return error ? error : product.output.complete(call);
+}
+
+}  // namespace hawkeye::families::product
+
+#endif

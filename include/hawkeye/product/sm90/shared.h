@@ -1,0 +1,71 @@
+// The shared memory of the Hopper product (product/sm90/mainloop.h), and who may touch it when.
+#ifndef HAWKEYE_PRODUCT_SM90_SHARED_H
+#define HAWKEYE_PRODUCT_SM90_SHARED_H
+
+#include <hawkeye/pipeline/stages.h>
+#include <hawkeye/product/sm90/tiling.h>
+#include <hawkeye/sm90/warpgroup.h>
+
+namespace hawkeye::families::product::sm90 {
+
+constexpr int kStages = 4, kConsumers = 2, kConsumerWarps = 4 * kConsumers;
+constexpr int kEpilogueWarps = 3, kEpilogueThreads = 32 * kEpilogueWarps;
+constexpr int kWarpRows = kTileRows / kConsumerWarps;
+constexpr int kRunColumns = 8;  ///< Rounded sums in 16 bytes.
+constexpr int kPanelBytes = 64 * kStepBytes;
+
+struct Stage {
+  uint8_t a[kTileRows * kStepBytes];
+  uint8_t w[kWidest * kStepBytes];
+};
+
+template <int kCluster>
+struct Shared {
+  Stage stages[kStages];
+  /// Half of a consumer's rounded sums: two swizzled panels of 64 rows. They hold consecutive
+  /// columns of one weight, or the same columns of two.
+  uint8_t staging[kConsumers][2][kPanelBytes];
+  StageRing<kStages, kConsumerWarps, kCluster> ring;
+  Mbarrier pieces_saved;    ///< In a helper, from the consumers to the epilogue; used once.
+  Mbarrier piece_received;  ///< In an owner, from the epilogue to the consumers; used once.
+  volatile int repeat;      ///< Whether the cluster needs a second pass.
+};
+
+/// The consumers and the epilogue take turns with the staging. These are named barriers because the
+/// epilogue waits for long, and polling an mbarrier would cost power. No consumer waits for the
+/// other.
+class StagingTurns {
+ public:
+  __device__ static void mark_free() {
+    for (int i = 0; i < kConsumers; ++i) named_barrier_arrive(kFree + i, kFreeThreads);
+  }
+
+  __device__ static void wait_free(int consumer) {
+    named_barrier_sync(kFree + consumer, kFreeThreads);
+  }
+  __device__ static void mark_filled() { named_barrier_arrive(kFilled, kFilledThreads); }
+  __device__ static void wait_filled() { named_barrier_sync(kFilled, kFilledThreads); }
+
+ private:
+  static constexpr int kFilled = 1, kFilledThreads = 32 * kConsumerWarps + kEpilogueThreads;
+  static constexpr int kFree = 2, kFreeThreads = kWarpgroupThreads + kEpilogueThreads;
+};
+
+/// What an epilogue warp finishes at a time: the staged sums of 16 rows.
+struct Staged {
+  uint8_t* sums;
+  int row, column;  ///< Of the first, in its batch.
+  int columns;      ///< That exist.
+
+  /// The sums from `offset` columns further on.
+  template <typename T>
+  __device__ T& at(int weight, int down, int offset) const {
+    const int panel = weight + static_cast<uint32_t>(offset) / kPanelColumns;
+    return *reinterpret_cast<T*>(sums + panel * kPanelBytes +
+                                 swizzled_offset(down, 2 * offset & (kStepBytes - 1)));
+  }
+};
+
+}  // namespace hawkeye::families::product::sm90
+
+#endif

@@ -1,0 +1,113 @@
+// The epilogue of the Hopper product (product/sm90/mainloop.h) for results that are stored.
+#ifndef HAWKEYE_PRODUCT_SM90_STORE_H
+#define HAWKEYE_PRODUCT_SM90_STORE_H
+
+#include <hawkeye/product/sm90/finish.h>
+
+namespace hawkeye::families::product::sm90 {
+
+template <typename T>
+__device__ __forceinline__ void store(T* to, const float (&values)[1]) {
+  *to = narrow<T>(values[0]);
+}
+
+template <typename T>
+__device__ __forceinline__ void store(T* to, const float (&v)[kRunColumns]) {
+  if constexpr (kSame<T, float>) {
+    __stcs(reinterpret_cast<float4*>(to), float4{v[0], v[1], v[2], v[3]});
+    __stcs(reinterpret_cast<float4*>(to) + 1, float4{v[4], v[5], v[6], v[7]});
+  } else if constexpr (sizeof(T) == 2) {
+    __stcs(reinterpret_cast<uint4*>(to), uint4{pack<T>(v[0], v[1]), pack<T>(v[2], v[3]),
+                                               pack<T>(v[4], v[5]), pack<T>(v[6], v[7])});
+  } else {
+    uint32_t words[2] = {};
+#pragma unroll
+    for (int i = 0; i < kRunColumns; ++i)
+      words[i / 4] |= uint32_t{narrow<T>(v[i]).bits} << i % 4 * 8;
+    __stcs(reinterpret_cast<uint2*>(to), uint2{words[0], words[1]});
+  }
+}
+
+/// What an op's Results need: room in the workspace, a warp's work on staged rows, and a last
+/// launch.
+template <typename Op, typename Results = typename Op::Results>
+class Output;
+
+template <typename Op, typename... Types>
+class Output<Op, Results<Store<Types>...>> {
+ public:
+  static size_t workspace(const Problem& /*problem*/, const Tiling& /*tiling*/) { return 0; }
+
+  bool describe(const Problem& problem, const Tiling& tiling, void* /*workspace*/) {
+    columns_ = tiling.columns;
+    for (int i = 0; i < Op::Results::kCount; ++i) {
+      results_[i] = problem.results[i];
+      if (!results_[i] || reinterpret_cast<uintptr_t>(results_[i]) % 16 != 0) return false;
+    }
+    return true;
+  }
+
+  __device__ __forceinline__ void add(const StagedRows<Op>& rows, const Tile& /*tile*/) const {
+    if (columns_ % kRunColumns == 0) {
+      add_runs(rows);
+    } else {
+      add_elements(rows);
+    }
+  }
+
+  int complete(const hawkeye_call* /*call*/) const { return HAWKEYE_OK; }
+
+ private:
+  /// Runs that a thread finishes before it stores any, so that their loads are in flight together.
+  static constexpr int kBatch = (sizeof(Types) + ...) <= 4 ? 4 : 2;
+
+  /// Eight lanes span a panel, so a warp writes whole lines, and a batch shares its column's loads.
+  __device__ __forceinline__ void add_runs(const StagedRows<Op>& rows) const {
+    constexpr int kLanes = kPanelColumns / kRunColumns, kPace = 32 / kLanes;
+#pragma unroll 1
+    for (int first = 0; first < kWarpRows; first += kBatch * kPace) {
+#pragma unroll 1
+      for (int offset = lane_index() % kLanes * kRunColumns; offset < rows.columns();
+           offset += kPanelColumns) {
+        add_batch<kRunColumns, kPace>(rows, first + lane_index() / kLanes, offset);
+      }
+    }
+  }
+
+  /// Where the rows of the results are not aligned.
+  __device__ __forceinline__ void add_elements(const StagedRows<Op>& rows) const {
+#pragma unroll 1
+    for (int first = 0; first < kWarpRows; first += kBatch) {
+#pragma unroll 1
+      for (int offset = lane_index(); offset < rows.columns(); offset += 32) {
+        add_batch<1, 1>(rows, first, offset);
+      }
+    }
+  }
+
+  template <int kColumns, int kPace>
+  __device__ __forceinline__ void add_batch(const StagedRows<Op>& rows, int first,
+                                            int offset) const {
+    Finished<Op::Results::kCount, kColumns> runs[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      runs[i] = rows.template finish_run<kColumns>(rows.clamp(first + i * kPace), offset);
+    }
+    const int64_t corner = rows.index(0) * columns_ + rows.first_column();
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      const uint32_t place = rows.clamp(first + i * kPace) * columns_ + offset;
+      int result = 0;
+      ((store(static_cast<Types*>(results_[result]) + corner + place, runs[i].values[result]),
+        ++result),
+       ...);
+    }
+  }
+
+  void* results_[Op::Results::kCount];
+  uint32_t columns_;
+};
+
+}  // namespace hawkeye::families::product::sm90
+
+#endif

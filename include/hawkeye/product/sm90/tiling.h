@@ -1,0 +1,131 @@
+// How the Hopper product (product/sm90/mainloop.h) cuts a problem into tiles, and deals them out.
+#ifndef HAWKEYE_PRODUCT_SM90_TILING_H
+#define HAWKEYE_PRODUCT_SM90_TILING_H
+
+#include <hawkeye/pipeline/handoff.h>
+#include <hawkeye/pipeline/split_schedule.h>
+#include <hawkeye/pipeline/tile_order.h>
+#include <hawkeye/product/hooks.h>
+
+namespace hawkeye::families::product::sm90 {
+
+constexpr int kTileRows = 128, kWidest = 256;
+constexpr int kStepBytes = 128;    ///< Of depth in one stage: one swizzled row.
+constexpr int kPanelColumns = 64;  ///< 16-bit elements in one swizzled row.
+
+/// What the main loop knows of an op at compile time.
+template <typename Element, int kWeightCount, Tuning kTuning, Layout kA = Layout::kDepthLast,
+          Layout kW = Layout::kDepthLast>
+struct Config {
+  using Operand = Element;
+  using Rounded = typename Rounding<Element>::Type;
+  static constexpr bool kFp8 = kSame<Element, e4m3>;
+  static constexpr bool kADepthFirst = kA == Layout::kDepthFirst;
+  static constexpr bool kWDepthFirst = kW == Layout::kDepthFirst;
+  static constexpr int kWeights = kWeightCount, kStepDepth = kStepBytes / sizeof(Element);
+  static constexpr int kBand = kTuning.band, kCluster = kTuning.cluster;
+  static constexpr bool kSplit = kTuning.split;
+
+  static_assert(kWeights == 1 || kWeights == 2);
+  static_assert(kCluster == 1 || kCluster == 2 || kCluster == 4);
+  static_assert(kTuning.width == 0 || kTuning.width == 128 || kTuning.width == 192 ||
+                kTuning.width == kWidest);
+  static_assert(!kFp8 || !(kADepthFirst || kWDepthFirst), "wgmma transposes only 16-bit operands");
+
+  /// A depth-first W comes in whole panels.
+  template <int kWidth>
+  static constexpr bool kFits = !kWDepthFirst || kWidth % (kWeights * kPanelColumns) == 0;
+
+  /// Whether the kernel has a loop for tiles of this width.
+  template <int kWidth>
+  static constexpr bool kHasWidth =
+      kTuning.width == 0 ? kFits<kWidth>
+                         : kWidth == (kFits<kTuning.width> ? kTuning.width : kWidest);
+
+  __device__ static int worker() { return blockIdx.x / kCluster; }
+  __device__ static int rank() { return blockIdx.x % kCluster; }
+};
+
+/// A helper block's partial sums for one tile, rounded, in the order of its threads' registers.
+struct Piece {
+  uint4 sums[kTileRows * kWidest / 8];
+  alignas(128) Handoff handoff;
+};
+
+/// A block's part of the results. It may start past the last row.
+struct Tile {
+  int batch, row, column;
+  int end_column;
+  int across;  ///< How many tiles are to its left.
+};
+
+struct Tiling {
+  int rows, columns;            ///< Of one batch's results.
+  int width;                    ///< Of a tile, over all weights.
+  int batch_row_tiles;          ///< In one batch. These count a cluster's tiles.
+  int row_tiles, column_tiles;  ///< In all.
+  SplitSchedule schedule;       ///< Of clusters.
+  Piece* pieces;
+
+  /// With no schedule yet.
+  template <typename Config>
+  __host__ __device__ static Tiling cut(int batch, int rows, int columns, int width) {
+    const int down = ceil_div(rows, Config::kCluster * kTileRows);
+    return {rows, columns, width, down, batch * down, ceil_div(columns, width / Config::kWeights)};
+  }
+
+  template <typename Config>
+  void deal(int steps, int clusters, bool may_split) {
+    const int tiles = row_tiles * column_tiles;
+    // An owner needs its piece after one segment; with no earlier round it would wait for all of
+    // it.
+    const bool in_time = tiles > clusters || !Config::kFp8;
+    schedule = SplitSchedule::plan(tiles, steps, clusters, Config::kSplit && may_split && in_time);
+  }
+
+  /// The width that ends soonest.
+  template <typename Config>
+  static Tiling plan(int batch, int rows, int columns, int steps, int clusters, bool may_split) {
+    constexpr int kStepOverhead = 48;  // In columns: a narrow tile loads more for each product.
+    Tiling best{};
+    int64_t least = INT64_MAX;
+    const auto consider = [&](int width) {
+      Tiling tiling = cut<Config>(batch, rows, columns, width);
+      tiling.deal<Config>(steps, clusters, may_split);
+      const int64_t cost = tiling.schedule.longest_walk() * (width + kStepOverhead);
+      if (cost < least) best = tiling, least = cost;
+    };
+    if (Config::template kHasWidth<kWidest>) consider(kWidest);
+    if (Config::template kHasWidth<192>) consider(192);
+    if (Config::template kHasWidth<128>) consider(128);
+    return best;
+  }
+
+  template <typename Config>
+  size_t piece_bytes() const {
+    return schedule.split_tiles() * Config::kCluster * sizeof(Piece);
+  }
+
+  /// A second pass splits no tile.
+  __device__ WorkItem item(int worker, int position, bool first_pass) const {
+    return (first_pass ? schedule : schedule.unsplit()).item(worker, position);
+  }
+
+  template <typename Config>
+  __device__ Tile locate(int index) const {
+    const auto [down, across] = banded_tile<Config::kBand>(index, row_tiles, column_tiles);
+    const int batch = static_cast<uint32_t>(down) / batch_row_tiles;
+    const int block = (down - batch * batch_row_tiles) * Config::kCluster + Config::rank();
+    const int span = width / Config::kWeights;
+    return {batch, block * kTileRows, across * span, min((across + 1) * span, columns), across};
+  }
+
+  template <typename Config>
+  __device__ Piece& piece(int split_index) const {
+    return pieces[split_index * Config::kCluster + Config::rank()];
+  }
+};
+
+}  // namespace hawkeye::families::product::sm90
+
+#endif
