@@ -31,6 +31,18 @@ struct GateWorkspace {
   }
 };
 
+/// The attention family's hooks for these gates.
+template <int kDim>
+struct GatedHooks : families::attention::Hooks<families::bf16, kDim> {
+  static constexpr bool kCausal = true;
+  const GateTile* gates;  ///< [batch, head, tile].
+  int heads, tiles;
+
+  HAWKEYE_HOOK const GateTile* forget_gates(int batch, int head) const {
+    return gates + (batch * heads + head) * tiles;
+  }
+};
+
 template <int kDim>
 __global__ void __launch_bounds__(kTile)
     summarize_gates(GateInputs in, int tiles, float decay_to_measure, GateWorkspace out) {

@@ -3,6 +3,8 @@
 #define HAWKEYE_ATTENTION_JOBS_H
 
 #include <hawkeye/attention/forget_gates.h>
+#include <hawkeye/attention/hooks.h>
+#include <hawkeye/attention/job_order.h>
 #include <hawkeye/call.h>
 #include <hawkeye/cuda/launch.h>
 
@@ -34,6 +36,24 @@ struct Sizes {
   int64_t batch_stride() const { return int64_t{heads} * steps * dim; }
   /// From q . k to bits.
   float scale() const { return kLog2E / sqrtf(dim); }
+
+  /// The same call, as the attention family takes it.
+  families::attention::Problem problem(const hawkeye_call* call) const {
+    const auto strided = [&](const hawkeye_tensor& tensor) {
+      return families::attention::Strided{tensor.data, batch_stride(), head_stride(),
+                                          step_stride()};
+    };
+    return {.batch = batch,
+            .heads = heads,
+            .key_heads = heads,
+            .queries = steps,
+            .keys = steps,
+            .scale = 1 / sqrtf(dim),
+            .q = strided(call->in[0]),
+            .k = strided(call->in[1]),
+            .v = strided(call->in[2]),
+            .out = strided(call->out[0])};
+  }
 };
 
 /// One tile of queries, against `steps` tiles of keys from its own backwards. No steps: the end.
@@ -41,42 +61,34 @@ struct alignas(16) Job {
   int batch, head, tile, steps;
 };
 
-/// Jobs go section by section, so that the keys and values in use fit L2, and longest first within
-/// a section, so that blocks finish together. An incomplete section comes first.
 class JobList {
  public:
   /// `gates` is [batch, head, tile], if the op has any.
   JobList(const Sizes& sizes, int section_jobs, const GateTile* gates)
       : heads_(sizes.heads),
-        sequences_(sizes.batch * sizes.heads),
-        tiles_(sizes.tiles()),
-        section_(ceil_div(section_jobs, tiles_)),
+        order_{sizes.batch * sizes.heads, sizes.tiles(), ceil_div(section_jobs, sizes.tiles())},
         gates_(gates) {}
 
   /// By a whole warp.
   template <bool kGated>
   __device__ Job at(unsigned index) const {
-    const int rank = index / tiles_;
-    if (rank >= sequences_) return {};
-    const int remainder = sequences_ % section_;
-    const int size = rank < remainder ? remainder : section_;
-    const int first = rank < remainder ? 0 : rank - (rank - remainder) % size;
-    const int within = index - first * tiles_;
-    const int sequence = first + within % size, tile = tiles_ - 1 - within / size;
+    if (index >= order_.jobs()) return {};
+    const auto [sequence, tile] = order_.at(index);
     Job job{sequence / heads_, sequence % heads_, tile, tile + 1};
     if constexpr (kGated) job.steps -= oldest_needed_tile(gates_of(job), tile);
     return job;
   }
 
   __device__ const GateTile* gates_of(const Job& job) const {
-    return gates_ + (job.batch * heads_ + job.head) * tiles_;
+    return gates_ + (job.batch * heads_ + job.head) * order_.tiles;
   }
+
+  int section_jobs() const { return order_.section * order_.tiles; }
+  const GateTile* gates() const { return gates_; }
 
  private:
   int heads_;
-  int sequences_;  // Heads in all batch entries.
-  int tiles_;      // In one sequence.
-  int section_;    // Sequences that are worked on together.
+  families::attention::JobOrder order_;
   const GateTile* gates_;
 };
 

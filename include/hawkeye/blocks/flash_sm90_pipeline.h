@@ -1,2 +1,2 @@
 // A released path, kept for the kernels that include it.
-#include <hawkeye/attention/sm90/pipeline.h>
+#include <hawkeye/blocks/flash_sm90.h>

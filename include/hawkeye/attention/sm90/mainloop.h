@@ -1,116 +1,153 @@
-// Causal attention on Hopper, with or without forget gates: the warpgroups that compute, and the
-// launch.
+// Attention on Hopper: the warpgroups that compute, and the kernel.
+//
+// Persistent blocks claim tiles of queries. TMA streams the keys and values that each needs. The
+// warpgroups take turns on the tensor cores, and each does its softmax in the others' turns.
 #ifndef HAWKEYE_ATTENTION_SM90_MAINLOOP_H
 #define HAWKEYE_ATTENTION_SM90_MAINLOOP_H
 
-#include <hawkeye/attention/sm90/pipeline.h>
-#include <hawkeye/attention/softmax.h>
-#include <hawkeye/call.h>
-#include <hawkeye/cuda/launch.h>
+#include <hawkeye/attention/sm90/scorer.h>
 #include <hawkeye/sm90/stmatrix.h>
 #include <hawkeye/sm90/wgmma.h>
 
-namespace hawkeye::flash {
+namespace hawkeye::families::attention::sm90 {
 
 /// A warpgroup with 64 of a job's queries. In its turn it issues this step's Q K^T and the last
-/// step's P V, then does the softmax while the other warpgroup has the tensor cores. The pairing
-/// runs on across jobs, so a job's start and end leave no gap.
-template <typename Config>
+/// step's P V. The pairing runs on across jobs, so a job's start and end leave no gap.
+template <typename Tiling>
 class Consumer {
  public:
-  __device__ static void work(Shared<Config>& shared, float scale) {
+  __device__ static void work(const Arguments<Tiling>& in, Shared<Tiling>& shared) {
     // Variables of their own: as members they would make an object that nvcc leaves in memory.
-    Softmax::Scores scores;
-    Softmax::Weights weights;
-    float output[kDim / 2];
-    Consumer(shared, scale, scores, weights, output).run();
+    Scores scores;
+    Weights weights;
+    Output output;
+    Consumer(in, shared, scores, weights, output).run();
   }
 
  private:
-  static constexpr int kDim = Config::kDim;
-  using Softmax = FlashSoftmax<kTile>;
+  static constexpr int kDim = Tiling::kDim, kWarpgroups = Tiling::kWarpgroups;
+  using Element = typename Tiling::Element;
+  using Softmax = typename Scorer<Tiling>::Softmax;
+  using Scores = typename Softmax::Scores;
+  using Weights = typename Softmax::Weights;
+  using Output = float[kDim / 2];
+  using QueryTile = typename Shared<Tiling>::QueryTile;
+  using KeyTile = typename Shared<Tiling>::KeyTile;
 
-  __device__ Consumer(Shared<Config>& shared, float scale, Softmax::Scores& scores,
-                      Softmax::Weights& weights, float (&output)[kDim / 2])
-      : shared_(shared),
-        scale_(scale),
+  __device__ Consumer(const Arguments<Tiling>& in, Shared<Tiling>& shared, Scores& scores,
+                      Weights& weights, Output& output)
+      : in_(in),
+        shared_(shared),
         warp_(warp_index() - 4),
+        scorer_(in, shared, warp_),
         scores_(scores),
         weights_(weights),
         output_(output) {}
 
   __device__ void run() {
-    if (warp_ >= 4) pass_turn();
-    Ring<2> slot;
-    int steps = begin_job(slot);
+    if (warp_ / 4 == kWarpgroups - 1) pass_turn();
+    begin_job();
     multiply<true, false>(false);
-    await_scores<0>();
-    softmax_.first(scores_, scale(), mask_diagonal(), weights_);
-    end_softmax();
+    await_scores<0>(0);
+    softmax_.first(scores_, scorer_.scale(), score_first_step(), weights_);
+    scorer_.end_step(softmax_);
     for (;;) {
-      for (int step = 1; step < steps; ++step) {
-        multiply<true, true>(step > 1);
-        await_scores<1>();
-        if constexpr (Config::kGated) in_place([&] { add_bias(); });
+      for (int step = 1; step < steps(); ++step) later_step(step);
+      const Job finishing = scorer_.job();
+      const uint32_t slot = slot_.stage;
+      slot_.advance();
+      begin_job();
+      if (steps() == 0) {
+        multiply<false, true>(finishing.steps > 1);
         await_output();
-        softmax_.next(scores_, scale(), weights_, output_);
-        end_softmax();
+        write_output(finishing, slot);
+        return publish_output(slot);
       }
-      const uint32_t finishing = slot.stage;
-      const bool accumulate = steps > 1;
-      slot.advance();
-      steps = begin_job(slot);
-      if (steps == 0) {
-        multiply<false, true>(accumulate);
-        await_output();
-        write_output(finishing);
-        return publish_output(finishing);
-      }
-      multiply<true, true>(accumulate);
-      await_scores<1>();
+      multiply<true, true>(finishing.steps > 1);
+      await_scores<1>(0);
       float2 maxima = {};
-      in_place([&] { maxima = mask_diagonal(); });
+      in_place([&] { maxima = score_first_step(); });
       await_output();
-      write_output(finishing);
-      softmax_.first(scores_, scale(), maxima, weights_);
-      end_softmax();
-      publish_output(finishing);
+      write_output(finishing, slot);
+      softmax_.first(scores_, scorer_.scale(), maxima, weights_);
+      scorer_.end_step(softmax_);
+      publish_output(slot);
     }
   }
+
+  __device__ void later_step(int step) {
+    scorer_.begin_step(step);
+    multiply<true, true>(step > 1);
+    await_scores<1>(step);
+    if constexpr (Scorer<Tiling>::kAltersLaterSteps) {
+      in_place([&] { scorer_.template apply<false>(scores_); });
+    }
+    constexpr int kEarly = Tiling::kEarlyFragments;
+    if constexpr (kEarly < 0) {
+      await_output();
+      softmax_.template weigh<0, Softmax::kFragments, false>(scores_, scorer_.scale(), weights_);
+    } else {
+      Weights early;
+      softmax_.template weigh<0, kEarly>(scores_, scorer_.scale(), early);
+      await_output();
+#pragma unroll
+      for (int i = 0; i < 4 * kEarly; ++i) weights_[i / 4][i % 4] = early[i / 4][i % 4];
+      softmax_.template weigh<kEarly>(scores_, scorer_.scale(), weights_);
+    }
+    softmax_.settle(scores_, scorer_.scale(), weights_, output_);
+    scorer_.end_step(softmax_);
+  }
+
+  __device__ int steps() const { return scorer_.job().steps; }
 
   /// The branch is always taken. Without it, ptxas moves the next wgmma_wait above this work.
   template <typename Work>
   __device__ void in_place(Work work) const {
-    if (scale_ != 0) work();
+    if (in_.scale != 0) work();
   }
 
   // Named barrier 1 + g is warpgroup g's turn.
   __device__ void take_turn() const { named_barrier_sync(1 + warp_ / 4, 2 * kWarpgroupThreads); }
-  __device__ void pass_turn() const { named_barrier_arrive(2 - warp_ / 4, 2 * kWarpgroupThreads); }
+  __device__ void pass_turn() const {
+    named_barrier_arrive(warp_ / 4 == kWarpgroups - 1 ? 1 : 2 + warp_ / 4, 2 * kWarpgroupThreads);
+  }
 
   /// Where this lane points ldmatrix and stmatrix, for 16 columns of the warp's 16 rows.
   __device__ uint32_t fragment_address(uint32_t slot, int k) const {
-    return shared_.queries[slot].address() + k / 4 * kPanelBytes +
+    return shared_.queries[slot].address() + k / 4 * QueryTile::kPanelBytes +
            swizzled_offset(16 * warp_ + lane_index() % 16, k % 4 * 32 + lane_index() / 16 * 16);
   }
 
-  /// Queries stay in registers: read from shared memory at every step, they would take a fifth of
-  /// its bandwidth.
-  __device__ int begin_job(Ring<2> slot) {
-    shared_.slots[slot.stage].loaded.wait(slot.phase);
-    const int steps = shared_.slots[slot.stage].job.steps;
+  __device__ void begin_job() {
+    JobSlot& slot = shared_.slots[slot_.stage];
+    slot.loaded.wait(slot_.phase);
+    if constexpr (Tiling::kQueriesInRegisters) {
 #pragma unroll
-    for (int k = 0; k < kDim / 16; ++k) ldmatrix_x4(queries_[k], fragment_address(slot.stage, k));
-    return __shfl_sync(kAllLanes, steps, 0);
+      for (int k = 0; k < kDim / 16; ++k)
+        ldmatrix_x4(queries_[k], fragment_address(slot_.stage, k));
+    }
+    scorer_.begin_job(slot.job);
+  }
+
+  template <Major kB, int kRegisters>
+  __device__ static void product(float (&d)[kRegisters], const auto& a, uint64_t b,
+                                 bool accumulate) {
+    if constexpr (kSame<Element, bf16>) {
+      wgmma_bf16<Major::kK, kB>(d, a, b, accumulate);
+    } else {
+      wgmma_f16<Major::kK, kB>(d, a, b, accumulate);
+    }
   }
 
   template <bool kScores, bool kOutput>
   __device__ void multiply(bool accumulate) {
-    if constexpr (kScores) shared_.key_ring.full[key_at_.stage].wait(key_at_.phase);
-    if constexpr (kOutput) shared_.value_ring.full[value_at_.stage].wait(value_at_.phase);
+    if constexpr (kScores) shared_.key_ring.wait_full(key_at_);
+    if constexpr (kOutput) shared_.value_ring.wait_full(value_at_);
+    const uint64_t queries = descriptor_k_major(shared_.queries[slot_.stage].address() +
+                                                warp_ / 4 * 64 * kPanelWidth * 2);
     const uint64_t keys = descriptor_k_major(shared_.keys[key_at_.stage].address());
     const uint64_t values =
-        descriptor_mn_major(shared_.values[value_at_.stage].address(), kPanelBytes);
+        descriptor_mn_major(shared_.values[value_at_.stage].address(), KeyTile::kPanelBytes);
     if constexpr (kOutput) {
       fence_registers(output_);
 #pragma unroll
@@ -121,16 +158,23 @@ class Consumer {
     if constexpr (kScores) {
 #pragma unroll
       for (int k = 0; k < kDim / 16; ++k) {
-        const int offset = (k / 4 * kPanelBytes + k % 4 * 32) / 16;
-        wgmma_bf16(scores_, queries_[k], keys + offset, k > 0);
+        const auto offset = [k](int panel_bytes) {
+          return (k / 4 * panel_bytes + k % 4 * 32) / 16;
+        };
+        const uint64_t b = keys + offset(KeyTile::kPanelBytes);
+        if constexpr (Tiling::kQueriesInRegisters) {
+          product<Major::kK>(scores_, queries_[k], b, k > 0);
+        } else {
+          product<Major::kK>(scores_, queries + offset(QueryTile::kPanelBytes), b, k > 0);
+        }
       }
       wgmma_commit();
     }
     if constexpr (kOutput) {
 #pragma unroll
-      for (int k = 0; k < kTile / 16; ++k) {
-        wgmma_bf16<Major::kK, Major::kMN>(output_, weights_[k], values + k * kPanelWidth * 2,
-                                          accumulate || k > 0);
+      for (int k = 0; k < Tiling::kKeys / 16; ++k) {
+        product<Major::kMN>(output_, weights_[k], values + k * kPanelWidth * 2,
+                            accumulate || k > 0);
       }
       wgmma_commit();
     }
@@ -138,10 +182,12 @@ class Consumer {
   }
 
   template <int kPending>
-  __device__ void await_scores() {
+  __device__ void await_scores(int step) {
     wgmma_wait<kPending>();
     fence_registers(scores_);
-    release(shared_.key_ring, key_at_);
+    shared_.key_ring.release(key_at_.stage);
+    key_at_.advance();
+    if (Tiling::kSlots == 1 && step == steps() - 1) arrive_as_warp(shared_.slots[0].computed);
   }
 
   __device__ void await_output() {
@@ -149,126 +195,90 @@ class Consumer {
     fence_registers(output_);
 #pragma unroll
     for (auto& fragment : weights_) fence_registers(fragment);
-    release(shared_.value_ring, value_at_);
+    shared_.value_ring.release(value_at_.stage);
+    value_at_.advance();
   }
 
-  template <int kStages>
-  __device__ static void release(StageBarriers<kStages>& ring, Ring<kStages>& at) {
-    ring.release(at.stage);
-    at.advance();
-  }
-
-  /// The factor that scores still lack after add_bias.
-  __device__ float scale() const { return Config::kGated ? 1 : scale_; }
-
-  __device__ void add_bias() {
-    if constexpr (Config::kGated) {
-      scale_and_bias(scores_, scale_, shared_.gates[gate_at_.stage].bias);
-    }
-  }
-
-  __device__ void end_softmax() {
-    if constexpr (Config::kGated) {
-      softmax_.shift(shared_.gates[gate_at_.stage].total);
-      gate_at_.advance();
-    }
-  }
-
-  /// Only a job's first step is on the diagonal. Its mask also hides the keys past a ragged end.
-  __device__ float2 mask_diagonal() {
-    add_bias();
-    Softmax::mask_future(scores_, 16 * warp_ + lane_index() / 4);
+  /// Returns the rows' maxima.
+  __device__ float2 score_first_step() {
+    scorer_.template apply<true>(scores_);
     float maxima[] = {Softmax::row_max(scores_, 0), Softmax::row_max(scores_, 1)};
     fence_registers(maxima);
     return {maxima[0], maxima[1]};
   }
 
-  /// Each warp overwrites its own queries.
-  __device__ void write_output(uint32_t slot) {
-    const float normalizer[] = {softmax_.normalizer(0), softmax_.normalizer(1)};
+  /// Over the warp's own queries, or with a single slot straight to global memory.
+  __device__ void write_output(const Job& job, uint32_t slot) {
+    const float normalizer[] = {scorer_.normalizer(softmax_, job.head, 0),
+                                scorer_.normalizer(softmax_, job.head, 1)};
+    const auto pair = [&](int i) {
+      return pack<Element>(output_[2 * i] * normalizer[i % 2],
+                           output_[2 * i + 1] * normalizer[i % 2]);
+    };
+    if constexpr (Tiling::kSlots > 1) {
 #pragma unroll
-    for (int k = 0; k < kDim / 16; ++k) {
-      uint32_t pairs[4];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        pairs[i] = pack_bf16(output_[8 * k + 2 * i] * normalizer[i % 2],
-                             output_[8 * k + 2 * i + 1] * normalizer[i % 2]);
+      for (int k = 0; k < kDim / 16; ++k) {
+        stmatrix_x4(fragment_address(slot, k),
+                    {pair(4 * k), pair(4 * k + 1), pair(4 * k + 2), pair(4 * k + 3)});
       }
-      stmatrix_x4(fragment_address(slot, k), pairs);
+    } else {
+      const Strided& out = in_.output;
+#pragma unroll
+      for (int h = 0; h < 2; ++h) {
+        const int query = job.query + scorer_.row() + 8 * h;
+        if (query >= in_.plan.queries) continue;
+        const int64_t start =
+            job.batch * out.batch_stride + job.head * out.head_stride + query * out.step_stride;
+        auto* to =
+            static_cast<uint32_t*>(const_cast<void*>(out.data)) + start / 2 + lane_index() % 4;
+#pragma unroll
+        for (int j = 0; j < Tiling::Hooks::kHeadSize / 8; ++j) to[4 * j] = pair(2 * j + h);
+      }
     }
   }
 
   __device__ void publish_output(uint32_t slot) {
-    fence_proxy_async();
-    __syncwarp();
-    arrive_as_warp(shared_.slots[slot].computed);
+    if constexpr (Tiling::kSlots > 1) {
+      fence_proxy_async();
+      __syncwarp();
+      arrive_as_warp(shared_.slots[slot].computed);
+    }
   }
 
-  Shared<Config>& shared_;
-  const float scale_;
+  const Arguments<Tiling>& in_;
+  Shared<Tiling>& shared_;
   const int warp_;  // Among the consumers.
-  Ring<Config::kKeyStages> key_at_;
-  Ring<Config::kValueStages> value_at_;
-  Ring<Config::kKeyStages + 1> gate_at_;
-  uint32_t queries_[kDim / 16][4];
-  Softmax::Scores& scores_;
-  Softmax::Weights& weights_;
-  float (&output_)[kDim / 2];
+  Scorer<Tiling> scorer_;
+  Ring<Tiling::kSlots> slot_;
+  Ring<Tiling::kStages> key_at_, value_at_;
+  uint32_t queries_[Tiling::kQueriesInRegisters ? kDim / 16 : 1][4];
+  Scores& scores_;
+  Weights& weights_;
+  Output& output_;
   Softmax softmax_;
 };
 
-constexpr int kThreads = 3 * kWarpgroupThreads;
+template <typename Tiling>
+constexpr int kThreads = (1 + Tiling::kWarpgroups) * kWarpgroupThreads;
 
-template <typename Config>
-__global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ Problem problem) {
-  auto& shared = dynamic_shared<Shared<Config>>();
+template <typename Tiling>
+__global__ void __launch_bounds__(kThreads<Tiling>, 1)
+    attend(const __grid_constant__ Arguments<Tiling> in) {
+  auto& shared = dynamic_shared<Shared<Tiling>>();
   if (threadIdx.x == 0) shared.init();
-  if (threadIdx.x / 4 == 8) prefetch_tensor_map((&problem.q)[threadIdx.x % 4]);
+  if (threadIdx.x / 4 == 8) prefetch_tensor_map((&in.q)[threadIdx.x % 4].map);
   __syncthreads();
+  grid_launch_dependents();
+  grid_dependency_wait();
   if (warpgroup_index() == 0) {
-    setmaxnreg_decrease<40>();
-    move_data(problem, shared);
+    setmaxnreg_decrease<Tiling::kMoverRegisters>();
+    move_data(in, shared);
   } else {
-    setmaxnreg_increase<232>();
-    Consumer<Config>::work(shared, problem.scale);
+    setmaxnreg_increase<Tiling::kConsumerRegisters>();
+    Consumer<Tiling>::work(in, shared);
   }
 }
 
-template <typename Config>
-int launch_with(const hawkeye_call* call, const Sizes& sizes, const JobList& jobs,
-                unsigned* claimed) {
-  static_assert(sizeof(Shared<Config>) <= 227 * 1024);
-  const auto describe = [&](CUtensorMap& map, const hawkeye_tensor& tensor) {
-    return encode_tensor_map<4>(
-        map, {.data = tensor.data,
-              .element_bytes = 2,
-              .sizes = {sizes.dim, sizes.steps, sizes.heads, sizes.batch},
-              .box = {kPanelWidth, kTile, 1, 1},
-              .strides = {1, sizes.step_stride(), sizes.head_stride(), sizes.batch_stride()}});
-  };
-  Problem problem{.jobs = jobs, .scale = sizes.scale(), .claimed = claimed};
-  if (!describe(problem.q, call->in[0]) || !describe(problem.k, call->in[1]) ||
-      !describe(problem.v, call->in[2]) || !describe(problem.out, call->out[0])) {
-    return cudaErrorInvalidValue;
-  }
-  const unsigned blocks = min(sizes.jobs(), sm_count());
-  return launch(attend<Config>,
-                {.grid = blocks,
-                 .block = kThreads,
-                 .shared_bytes = sizeof(Shared<Config>),
-                 .overlap_previous = true},
-                call, problem);
-}
-
-/// Launches right behind the kernel that fills `claimed` and the gates, and overlaps its end.
-template <bool kGated, int kKeyBuffers>
-int launch_attention(const hawkeye_call* call, const Sizes& sizes, const JobList& jobs,
-                     unsigned* claimed) {
-  return sizes.dim == 64
-             ? launch_with<Variant<64, kGated, kKeyBuffers>>(call, sizes, jobs, claimed)
-             : launch_with<Variant<128, kGated, kKeyBuffers>>(call, sizes, jobs, claimed);
-}
-
-}  // namespace hawkeye::flash
+}  // namespace hawkeye::families::attention::sm90
 
 #endif

@@ -1,0 +1,148 @@
+// The attention family's contract: softmax(score(scale * q k^T), where visible) v.
+//
+//   #include <hawkeye/attention/attention.h>
+//   using namespace hawkeye::families;
+//
+//   struct Packed : attention::Hooks<bf16, 128> {
+//     static constexpr bool kCausal = true, kMaskSeesHead = false;
+//     const int32_t* documents;
+//     int64_t length;
+//
+//     HAWKEYE_HOOK auto visible(auto at) const {
+//       const int32_t* row = documents + at.batch * length;
+//       return at.load(row, at.query) == at.load(row, at.key);
+//     }
+//   };
+//
+//   attention::workspace<Packed>(problem)                                      // bytes
+//   attention::run(Packed{.documents = d, .length = t}, problem, call, bytes)  // a status
+//
+// Members are trivially copyable. Each hook is optional, and costs nothing when absent. at.batch,
+// at.head (the query's), at.query and at.key are always in bounds.
+//
+// float score(auto at, float logit)
+//   Replaces the logit, scale * q . k in nats. It may return -inf or the lowest float. at's fields
+//   are ints. It is also called for hidden keys, in tiles that have a visible one.
+//
+// const T* staged_row(auto at)
+//   For a tensor with an element for each query and key, such as a bias: where the row of at.batch,
+//   at.head and at.query starts. Its keys are contiguous, with any alignment. The main loop fetches
+//   it ahead, and `score` finds the key's element in at.staged, several times faster than by
+//   `read`.
+//
+// auto visible(auto at)
+//   Whether the query sees the key. A first launch evaluates it on whole tiles (tile_values.h), so
+//   that hidden tiles are skipped and wholly visible ones cost nothing. There at.query and at.key
+//   are not ints, and what depends on them may use only, with C's meaning:
+//     + - * / % and unary -, on integers       == != < <= > >=       & | ^ !, but not && || ?:
+//     at.load(p, index)                        p[index], widened as by `read`
+//     at.load(p, row, stride, column)          p[row * stride + column], for a mask of two axes
+//   A load skips tiles if each index depends on only one of at.query and at.key. at.batch and
+//   at.head are ints, and `read` serves addresses made of them.
+//
+// float sink(int head)
+//   One more logit in each row, which has no value.
+//
+// const GateTile* forget_gates(int batch, int head)
+//   The head's summarized gates (forget_gates.h). Needs kCausal, as many queries as keys, and no
+//   other hook.
+#ifndef HAWKEYE_ATTENTION_HOOKS_H
+#define HAWKEYE_ATTENTION_HOOKS_H
+
+#include <hawkeye/hooks/element.h>
+
+namespace hawkeye::families::attention {
+
+/// The base of an op's hooks, which hide the constants that they change.
+template <typename T, int kSize>
+struct Hooks {
+  static_assert(kSame<T, bf16> || kSame<T, f16>);
+  static_assert(kSize > 0 && kSize <= 256 && kSize % 8 == 0);
+
+  using Element = T;
+  static constexpr int kHeadSize = kSize;
+  /// Query t sees keys 0 to t at most, on top of `visible`.
+  static constexpr bool kCausal = false;
+  /// A query that sees no key, or only scores of -inf, gives NaN in place of zeros.
+  static constexpr bool kEmptyRowsAreNan = false;
+  /// False promises that `visible` does not depend on at.batch, or at.head, which then share its
+  /// evaluation.
+  static constexpr bool kMaskSeesBatch = true, kMaskSeesHead = true;
+};
+
+/// No choice changes what is computed. One that does not apply to the hooks is ignored.
+struct Tuning {
+  /// Jobs that are worked on together, for each head of keys. Their keys should fit L2.
+  int section_jobs = 256;
+  /// 2 or 3 warpgroups of 64 queries to a job; 3 only up to head size 64. 0 chooses.
+  int warpgroups = 0;
+  int keys = 0;
+  int early = 0;
+  int registers = -1;
+};
+
+/// [batch, head, step, head size], with the last axis contiguous. `data` is aligned to 16 bytes.
+/// Strides are in elements, and multiples of 8. An input may repeat over batch or head, by a 0.
+struct Strided {
+  const void* data;
+  int64_t batch_stride, head_stride, step_stride;
+};
+
+struct Problem {
+  int64_t batch, heads;
+  int64_t key_heads;  ///< Divides `heads`. Consecutive heads share one.
+  int64_t queries, keys;
+  float scale;  ///< Positive.
+  Strided q, k, v, out;
+};
+
+/// The bytes of workspace that hooks without `visible` need, for any problem: a job counter.
+constexpr int kUnmaskedWorkspace = sizeof(unsigned);
+
+/// Where a hook is evaluated.
+struct At {
+  int batch, head, query, key;
+
+  template <typename T>
+  HAWKEYE_HOOK static auto load(const T* from, int64_t index) {
+    return read(from + index);
+  }
+
+  template <typename T>
+  HAWKEYE_HOOK static auto load(const T* from, int64_t row, int64_t stride, int64_t column) {
+    return read(from + row * stride + column);
+  }
+};
+
+template <typename Value>
+struct StagedAt : At {
+  Value staged;
+};
+
+// By name, so that a hook with the wrong parameters fails to compile and is not ignored.
+namespace detail {
+
+struct HookNames {
+  int score, staged_row, visible, sink, forget_gates;
+};
+
+/// A name is ambiguous here if H has it too.
+template <typename H>
+struct WithHookNames : H, HookNames {};
+
+}  // namespace detail
+
+template <typename H>
+concept HasScore = !requires { &detail::WithHookNames<H>::score; };
+template <typename H>
+concept HasStagedRow = !requires { &detail::WithHookNames<H>::staged_row; };
+template <typename H>
+concept HasMask = !requires { &detail::WithHookNames<H>::visible; };
+template <typename H>
+concept HasSink = !requires { &detail::WithHookNames<H>::sink; };
+template <typename H>
+concept HasGates = !requires { &detail::WithHookNames<H>::forget_gates; };
+
+}  // namespace hawkeye::families::attention
+
+#endif

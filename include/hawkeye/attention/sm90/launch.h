@@ -1,0 +1,88 @@
+// Attention on Hopper, from the host: checking a problem, and its two launches.
+#ifndef HAWKEYE_ATTENTION_SM90_LAUNCH_H
+#define HAWKEYE_ATTENTION_SM90_LAUNCH_H
+
+#include <hawkeye/attention/sm90/mainloop.h>
+
+namespace hawkeye::families::attention {
+
+namespace sm90 {
+
+/// False if TMA cannot reach the tensor. `box_rows` of its `steps` make a tile.
+inline bool describe(TensorMap& to, const Strided& tensor, int64_t batch, int64_t heads,
+                     int64_t steps, int head_size, int box_rows) {
+  TensorLayout<4> layout{
+      .data = tensor.data,
+      .element_bytes = 2,
+      .sizes = {head_size, steps, tensor.head_stride == 0 ? 1 : heads,
+                tensor.batch_stride == 0 ? 1 : batch},
+      .box = {kPanelWidth, box_rows, 1, 1},
+      .strides = {1, tensor.step_stride, tensor.head_stride, tensor.batch_stride}};
+  for (int axis = 1; axis < 4; ++axis) {
+    if (layout.sizes[axis] == 1) layout.strides[axis] = head_size;
+    if (layout.strides[axis] <= 0 || layout.strides[axis] % 8 != 0) return false;
+  }
+  to.last_head = layout.sizes[2] - 1;
+  to.last_batch = layout.sizes[3] - 1;
+  return encode_tensor_map(to.map, layout);
+}
+
+/// Fills in the maps and the scales. False for what the main loop cannot serve.
+template <typename Tiling>
+bool describe(Arguments<Tiling>& in, const Problem& problem) {
+  const auto as_queries = [&](TensorMap& to, const Strided& tensor) {
+    return describe(to, tensor, problem.batch, problem.heads, problem.queries,
+                    Tiling::Hooks::kHeadSize, Tiling::kQueries);
+  };
+  const auto as_keys = [&](TensorMap& to, const Strided& tensor) {
+    return describe(to, tensor, problem.batch, problem.key_heads, problem.keys,
+                    Tiling::Hooks::kHeadSize, Tiling::kKeys);
+  };
+  in.scale = problem.scale;
+  in.bits = problem.scale * kLog2E;
+  in.output = problem.out;
+  return in.scale >= 0x1p-100f && in.scale <= 0x1p100f && as_queries(in.q, problem.q) &&
+         as_keys(in.k, problem.k) && as_keys(in.v, problem.v) && as_queries(in.out, problem.out) &&
+         in.out.last_head == problem.heads - 1 && in.out.last_batch == problem.batch - 1;
+}
+
+/// Right behind the launch that zeroes the plan's counter.
+template <typename Tiling>
+int launch_mainloop(const Arguments<Tiling>& in, const hawkeye_call* call) {
+  static_assert(sizeof(Shared<Tiling>) <= 227 * 1024);
+  return launch(attend<Tiling>,
+                {.grid = min(in.plan.order.jobs(), static_cast<unsigned>(sm_count())),
+                 .block = kThreads<Tiling>,
+                 .shared_bytes = sizeof(Shared<Tiling>),
+                 .overlap_previous = true},
+                call, in);
+}
+
+template <typename H, Tuning kTuning>
+using TilingFor = Tiling<H, kTuning.warpgroups, kTuning.keys, kTuning.early, kTuning.registers>;
+
+}  // namespace sm90
+
+/// In bytes. The problem's pointers may be null.
+template <typename H, Tuning kTuning = Tuning{}>
+size_t workspace(const Problem& problem) {
+  using Plan = attention::Plan<sm90::TilingFor<H, kTuning>>;
+  return Plan::serves(problem) ? Plan(problem, kTuning.section_jobs).workspace_bytes() : 0;
+}
+
+/// Launches on the call's stream, and returns what hawkeye_run should. `workspace` is aligned to 16
+/// bytes.
+template <Tuning kTuning = Tuning{}, typename H>
+int run(const H& hooks, const Problem& problem, const hawkeye_call* call, void* workspace) {
+  using Tiling = sm90::TilingFor<H, kTuning>;
+  if (!Plan<Tiling>::serves(problem)) return HAWKEYE_UNSUPPORTED;
+  sm90::Arguments<Tiling> in{.plan = {problem, kTuning.section_jobs}, .hooks = hooks};
+  if (!sm90::describe(in, problem)) return HAWKEYE_UNSUPPORTED;
+  in.plan.use(workspace);
+  if (const int error = launch_preparation(hooks, in.plan, call)) return error;
+  return sm90::launch_mainloop(in, call);
+}
+
+}  // namespace hawkeye::families::attention
+
+#endif

@@ -1,0 +1,151 @@
+// Where the hooks meet the main loop: a consumer thread's way through a job's steps, and what turns
+// its part of q . k into scores.
+#ifndef HAWKEYE_ATTENTION_SM90_SCORER_H
+#define HAWKEYE_ATTENTION_SM90_SCORER_H
+
+#include <hawkeye/attention/mask.h>
+#include <hawkeye/attention/sm90/pipeline.h>
+#include <hawkeye/attention/softmax.h>
+
+namespace hawkeye::families::attention::sm90 {
+
+/// A whole warp calls each method together.
+template <typename Tiling>
+class Scorer {
+ public:
+  using Hooks = typename Tiling::Hooks;
+  using Softmax = attention::Softmax<typename Tiling::Element, Tiling::kKeys>;
+  using Scores = typename Softmax::Scores;
+
+  /// Whether `apply` has work in any step but a job's first.
+  static constexpr bool kAltersLaterSteps = HasScore<Hooks> || HasMask<Hooks> || HasGates<Hooks> ||
+                                            (Hooks::kCausal && Tiling::kQueries != Tiling::kKeys);
+
+  /// `warp` counts among the consumers.
+  __device__ Scorer(const Arguments<Tiling>& in, Shared<Tiling>& shared, int warp)
+      : in_(in), shared_(shared), warp_(warp), staged_(shared.staged, row()) {}
+
+  /// The upper of this thread's two rows in a tile.
+  __device__ int row() const { return 16 * warp_ + lane_index() / 4; }
+  __device__ const Job& job() const { return job_; }
+
+  /// From scores to bits.
+  __device__ float scale() const {
+    return HasGates<Hooks> ? 1 : HasScore<Hooks> ? kLog2E : in_.bits;
+  }
+
+  __device__ void begin_job(const Job& job) {
+    job_ = job;
+    job_.steps = __shfl_sync(kAllLanes, job.steps, 0);
+    next_ = job.first;
+    if (job_.steps == 0) return;
+    if constexpr (HasStagedRow<Hooks>) {
+      staged_.follow(in_.hooks.staged_row(at(0, 0)), in_.hooks.staged_row(at(1, 0)));
+      staged_.fetch(next_.tile() * kKeys, in_.plan.keys);
+    }
+    begin_step(0);
+  }
+
+  /// Starts the loads that `apply` needs. No wgmma may be in flight, since a hook that divides may
+  /// call a subroutine.
+  __device__ void begin_step(int index) {
+    index_ = index;
+    if constexpr (HasMask<Hooks>) {
+      step_ = {__shfl_sync(kAllLanes, next_.bits, 0)};
+      const int thread = 32 * warp_ + lane_index();
+      if (step_.mask() < Step::kNotKept) {
+        bits_ = in_.plan.kept_mask(job_, step_.mask(), thread);
+      } else if (step_.mask() == Step::kNotKept) [[unlikely]] {
+        bits_ = evaluate_mask<2>(in_.hooks, in_.plan, job_, step_.tile(), thread);
+      }
+    } else {
+      step_ = in_.plan.step(job_, index);
+    }
+    next_ = in_.plan.step(job_, index + 1);
+  }
+
+  template <bool kFirstStep>
+  __device__ void apply(Scores& scores) {
+    if constexpr (HasGates<Hooks>) scale_and_bias(scores, in_.bits, gates().bias);
+    if constexpr (HasScore<Hooks>) apply_score_hook<kFirstStep>(scores);
+    if constexpr (HasMask<Hooks>) {
+      if (step_.mask() != Step::kWhole) apply_bits(scores);
+    } else if constexpr (kFirstStep || (Hooks::kCausal && Tiling::kQueries != kKeys)) {
+      const auto last = [&](int row) { return in_.plan.last_key(job_.query + row) - first_key(); };
+      if ((kFirstStep && Hooks::kCausal) || last(16 * warp_) < kKeys - 1) {
+        Softmax::mask_after(scores, last(row()), last(row() + 8));
+      }
+    }
+  }
+
+  /// After the softmax has weighed the step.
+  __device__ void end_step(Softmax& softmax) {
+    if constexpr (HasGates<Hooks>) {
+      softmax.shift(gates().total);
+      gate_at_.advance();
+    }
+  }
+
+  /// What turns row h's weighted sum into the output, in a job of this head.
+  __device__ float normalizer(const Softmax& softmax, int head, int h) const {
+    float sum = softmax.sum(h);
+    if constexpr (HasSink<Hooks>) {
+      const float nats = HasScore<Hooks> ? 1 : in_.scale;
+      sum += exp2_approx(fmaf(-softmax.reference(h), nats, in_.hooks.sink(head)) * kLog2E);
+    }
+    return !Hooks::kEmptyRowsAreNan && sum == 0 ? 0 : reciprocal_approx(sum);
+  }
+
+ private:
+  static constexpr int kKeys = Tiling::kKeys;
+
+  __device__ int first_key() const { return step_.tile() * kKeys; }
+  __device__ const GateTile& gates() const { return shared_.gates[gate_at_.stage]; }
+
+  __device__ At at(int h, int key) const {
+    return {job_.batch, job_.head, min(job_.query + row() + 8 * h, in_.plan.queries - 1), key};
+  }
+
+  /// Only a first step keeps its keys in bounds, so later ones reach them by constant offsets.
+  template <bool kFirstStep>
+  __device__ void apply_score_hook(Scores& scores) {
+    if constexpr (HasStagedRow<Hooks>) staged_.wait();
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; ++i) {
+      const int h = i / 2 % 2, own = lane_index() % 4 * 2 + i / 4 * 8 + i % 2;
+      const int column = kFirstStep ? min(own, in_.plan.keys - 1 - first_key()) : own;
+      const At place = at(h, first_key() + column);
+      const float logit = scores[i] * in_.scale;
+      if constexpr (HasStagedRow<Hooks>) {
+        using Value = decltype(staged_.at(h, column));
+        scores[i] = in_.hooks.score(StagedAt<Value>{place, staged_.at(h, column)}, logit);
+      } else {
+        scores[i] = in_.hooks.score(place, logit);
+      }
+    }
+    if constexpr (HasStagedRow<Hooks>) {
+      if (index_ + 1 < job_.steps) staged_.fetch(next_.tile() * kKeys, in_.plan.keys);
+    }
+  }
+
+  __device__ void apply_bits(Scores& scores) const {
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; ++i) {
+      if (!(bits_.words[i / 32] & 1u << i % 32)) scores[i] = -INFINITY;
+    }
+  }
+
+  const Arguments<Tiling>& in_;
+  Shared<Tiling>& shared_;
+  const int warp_;
+  Job job_;
+  int index_;
+  Step step_, next_;
+  MaskBits<kKeys> bits_ = {};
+  StagedRows<typename Tiling::StagedElement, kKeys> staged_;
+  Ring<Tiling::kStages + 1> gate_at_;
+};
+
+}  // namespace hawkeye::families::attention::sm90
+
+#endif

@@ -1,0 +1,56 @@
+"""The attention family's Hopper main loop, on the emulator."""
+
+import pytest
+import torch
+from attention_cases import CASES, Shape, error
+from emulator import UnsupportedError
+from test_emulated_kernels import emulator as emulator
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+# Ragged both ways, with more jobs than the emulated chip has blocks.
+RAGGED = Shape(batch=2, heads=2, key_heads=1, queries=150, keys=301)
+ALIGNED = Shape(batch=1, heads=1, key_heads=1, queries=400, keys=384)
+SINGLE = Shape(batch=1, heads=2, key_heads=2, queries=1, keys=1)
+QUICK = ("causal", "packed", "bool_tensor", "staged_bias")
+
+
+def build(emulator, folder, case):
+    source = folder / "op.cu"
+    source.write_text(case.source())
+    return emulator.build(emulator.preprocess(source))
+
+
+def check(emulator, library, case, inputs, seed):
+    expected = case.expected(*inputs)
+    (result,) = emulator.run(library, inputs, [expected.to(case.dtype).contiguous()], seed)
+    assert error(result, expected) <= 2e-2
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in CASES]
+)
+def test_hooks_compute_what_they_say(emulator, tmp_path, name):
+    torch.manual_seed(0)
+    library = build(emulator, tmp_path, CASES[name])
+    for seed, shape in enumerate([RAGGED, ALIGNED, SINGLE]):
+        check(emulator, library, CASES[name], CASES[name].draw(shape), seed)
+
+
+def test_half_weights_hold_for_inputs_of_any_size(emulator, tmp_path):
+    torch.manual_seed(0)
+    case = CASES["half"]
+    library = build(emulator, tmp_path, case)
+    for size in (1e-3, 3, 1e3):
+        check(emulator, library, case, case.draw(Shape(1, 1, 1, 260, 260), size), seed=0)
+
+
+def test_keys_may_repeat_over_the_batch_but_heads_must_divide(emulator, tmp_path):
+    torch.manual_seed(0)
+    case = CASES["full"]
+    library = build(emulator, tmp_path, case)
+    q, kv, extra = case.draw(Shape(2, 2, 2, 20, 30))
+    check(emulator, library, case, [q, kv[:1], extra], seed=0)
+    q, kv, extra = case.draw(Shape(1, 3, 2, 20, 30))
+    with pytest.raises(UnsupportedError):
+        emulator.run(library, [q, kv, extra], [q], seed=0)
