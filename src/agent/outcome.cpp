@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/budget.hpp"
+#include "generate/generate.hpp"
 #include "support/text.hpp"
 
 namespace hawkeye {
@@ -115,6 +116,12 @@ std::string progress_text(const RunRecord& run) {
   return "Best speed-up by turn: " + join(points, ", ") + '\n';
 }
 
+/// Why the families gave no kernel; empty if they gave one, or were not asked.
+std::string unmatched(const RunRecord& run) {
+  if (!run.settings().library || !run.opened) return "";
+  return generate_kernel(run.opened->op, run.opened->machine.architecture).obstacle;
+}
+
 std::string no_kernel(const RunRecord& run) {
   const std::string folder = shell_word(run.folder);
   const auto compiled = std::ranges::count(run.candidates, Status::kNotRun,
@@ -126,9 +133,11 @@ std::string no_kernel(const RunRecord& run) {
         compiled, run.candidates.size(), folder);
   }
   if (run.ended->cause == "no_model") {
-    return fmt::format("{} {}",
+    const std::string obstacle = unmatched(run);
+    return fmt::format("{}{} {}",
                        run.settings().library ? "No library kernel computes this op."
                                               : "There is no correct kernel.",
+                       obstacle.empty() ? "" : " None was generated: " + obstacle + '.',
                        kModelAdvice);
   }
   if (run.settings().model.model.empty())
@@ -175,6 +184,7 @@ Json outcome_json(const RunRecord& run) {
           {"best", best},
           {"ended", run.ended->cause},
           {"reason", shortfall(run)},
+          {"unmatched", unmatched(run)},
           {"candidates", candidates},
           {"progress", progress_json(run)},
           {"usage", run.usage},

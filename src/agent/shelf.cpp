@@ -62,9 +62,14 @@ Shelf::Shelf(const RunSettings& settings, const Taxonomy& taxonomy,
     kernels_ = shipped_kernels(architecture);
     std::ranges::move(user_pool().nearest(architecture, op), std::back_inserter(kernels_));
     for (const auto& kernel : kernels_) add_headers_of(kernel.source);
+    generated_ = generate_kernel(op, architecture);
+    add_headers_of(generated_.source);
   }
   if (settings.shows_documents()) add_documents(settings.context);
-  if (settings.shows_grid()) add_grid(taxonomy, architecture);
+  if (settings.shows_grid()) {
+    add_grid(taxonomy, architecture);
+    add_hooks_guide(architecture);
+  }
   // <hawkeye/gpu.h> names both vendors' headers, and only one's can be compiled.
   const char* foreign = architecture.target == "hip" ? "hawkeye/cuda/" : "hawkeye/gfx";
   std::erase_if(headers_, [&](const auto& header) { return header.first.starts_with(foreign); });
@@ -78,6 +83,17 @@ void Shelf::add_grid(const Taxonomy& taxonomy, const Architecture& architecture)
   for (const auto& name : device_headers(taxonomy, architecture)) {
     headers_[name] = read_file(header_file(name));
   }
+}
+
+/// The manual's own page, less the section of each family that this chip lacks.
+void Shelf::add_hooks_guide(const Architecture& architecture) {
+  if (!has_family(architecture, "rows")) return;
+  bool shown = true;
+  for (const auto& line : lines_of(asset_text("docs/hooks.md"))) {
+    if (line.starts_with("## ")) shown = has_family(architecture, lower_case(split(line, ' ')[1]));
+    if (shown) hooks_guide_ += line + '\n';
+  }
+  add_headers_of(hooks_guide_);
 }
 
 void Shelf::add_headers_of(std::string_view source) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "generate/generate.hpp"
 #include "library/library.hpp"
 #include "run/settings.hpp"
 #include "taxonomy/taxonomy.hpp"
@@ -21,6 +22,9 @@ class Shelf {
         const OpInfo& op);
 
   const std::vector<LibraryKernel>& kernels() const { return kernels_; }
+  const Generated& generated() const { return generated_; }
+  /// How to write hooks for the families that this chip has; empty if the run shows no grid.
+  const std::string& hooks_guide() const { return hooks_guide_; }
   const Texts& cells() const { return cells_; }
   const Texts& headers() const { return headers_; }
   const std::map<std::string, fs::path>& documents() const { return documents_; }
@@ -33,10 +37,13 @@ class Shelf {
 
  private:
   void add_grid(const Taxonomy& taxonomy, const Architecture& architecture);
+  void add_hooks_guide(const Architecture& architecture);
   void add_headers_of(std::string_view source);
   void add_documents(const fs::path& folder);
 
   std::vector<LibraryKernel> kernels_;
+  Generated generated_;
+  std::string hooks_guide_;
   Texts cells_, headers_;
   std::string cell_index_;
   std::map<std::string, fs::path> documents_;

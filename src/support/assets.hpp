@@ -4,8 +4,9 @@
 #include <string>
 #include <string_view>
 
-// The binary carries include/, taxonomy/, unit_tests/, reference_kernels/, and every file of src/
-// that is not a module's own C++: the oracle, the device libraries' sources, prompts, templates.
+// The binary carries include/, taxonomy/, unit_tests/, reference_kernels/, docs/hooks.md, and
+// every file of src/ that is not a module's own C++: the oracle, the device libraries' sources,
+// prompts, templates.
 
 namespace hawkeye {
 

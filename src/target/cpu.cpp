@@ -99,9 +99,9 @@ class CpuTarget : public Target {
 
  private:
   Words shared_library(const std::string& source, const std::string& output) const {
-    return {compiler(), "-std=c++20", "-O3",     "-ffp-contract=fast",
-            "-fopenmp", "-fPIC",      "-shared", "-Wl,-z,defs",
-            source,     "-o",         output};
+    return {compiler(),        "-std=c++20", "-O3",   "-ffp-contract=fast",
+            "-fno-math-errno", "-fopenmp",   "-fPIC", "-shared",
+            "-Wl,-z,defs",     source,       "-o",    output};
   }
 };
 

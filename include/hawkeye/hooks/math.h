@@ -18,6 +18,18 @@ constexpr float kBitsPerNat = 1.44269504f, kNatsPerBit = 0.693147181f;
 
 HAWKEYE_HOOK float abs(float x) { return fabsf(x); }
 
+/// Python's `//` and `%` on integers, which round down.
+HAWKEYE_HOOK int64_t floor_div(int64_t a, int64_t b) {
+  return a / b - ((a % b != 0) & ((a ^ b) < 0));
+}
+HAWKEYE_HOOK int64_t remainder(int64_t a, int64_t b) { return a - floor_div(a, b) * b; }
+HAWKEYE_HOOK auto magnitude(auto integer) { return integer < 0 ? -integer : integer; }
+
+/// The nearest of 0 to length - 1.
+HAWKEYE_HOOK auto place_in(auto index, auto length) {
+  return index < 0 ? 0 : index < length ? index : length - 1;
+}
+
 /// Horner's rule, with the constant term first.
 template <typename... Rest>
 HAWKEYE_HOOK float polynomial(float x, float constant, Rest... rest) {

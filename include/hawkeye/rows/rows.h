@@ -1,0 +1,11 @@
+// The rows family on the chip being compiled for. rows/hooks.h says how to use it.
+#ifndef HAWKEYE_ROWS_ROWS_H
+#define HAWKEYE_ROWS_ROWS_H
+
+#ifdef __CUDACC__
+#include <hawkeye/rows/cuda/mainloop.h>
+#else
+#include <hawkeye/rows/cpu/mainloop.h>
+#endif
+
+#endif

@@ -1,0 +1,198 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "generate/families.hpp"
+#include "generate/hook.hpp"
+
+namespace hawkeye::generate {
+namespace {
+
+constexpr int64_t kLargestHead = 256;
+
+class AttentionHook : public Hook {
+ public:
+  AttentionHook(Cover& cover, const Value& attention)
+      : Hook(cover),
+        attention_(attention),
+        key_(flow_[attention.input_for("key")]),
+        query_term_(terms_.coordinate("at.query", Varies::kByRun)),
+        key_term_(terms_.coordinate("at.key", Varies::kByElement)),
+        at_{Index::of(terms_.coordinate("at.batch", Varies::kNever), attention.shape[0]),
+            Index::of(terms_.coordinate("at.head", Varies::kNever), attention.shape[1]),
+            Index::of(query_term_, attention.shape[2]), Index::of(key_term_, key_.shape[2])} {}
+
+  Launch print(const Result& result) {
+    const auto head_size = key_.shape[3].constant();
+    if (!head_size || *head_size % 8 != 0 || *head_size > kLargestHead ||
+        attention_.shape[3] != *head_size) {
+      attention_.decline(
+          "the attention family needs one fixed head size for keys and values, a multiple of 8 up "
+          "to 256");
+    }
+    if (attention_.attributes.at("scale") <= 0)
+      attention_.decline("the attention family needs a positive scale");
+    parts_ = {
+        .family = "attention",
+        .name = attention_.name.empty() ? "fused" : attention_.name,
+        .base = fmt::format("attention::Hooks<{}, {}>", attention_.element().type, *head_size)};
+    if (attention_.attributes.value("causal", false)) set_flag("kCausal", true);
+    if (attention_.attributes.value("empty_rows", "") == "nan") set_flag("kEmptyRowsAreNan", true);
+    describe_problem(result);
+    print_score(print_mask());
+    if (const NodeId sinks = attention_.input_for("sinks"); sinks >= 0) {
+      const Index head = Index::of(terms_.coordinate("head", Varies::kNever), attention_.shape[1]);
+      add_function("float sink(int head)", element(sinks, broadcast({head}, flow_[sinks].shape)));
+    }
+    return assemble(parts_);
+  }
+
+ private:
+  enum class Printing { kMask, kScore };
+
+  void set_flag(const char* name, bool value) {
+    parts_.constants.push_back(fmt::format("static constexpr bool {} = {};", name, value));
+  }
+
+  void add_function(const std::string& head, TermId term, Body::Types types = Body::Types::kNamed) {
+    Body body(terms_, cover_.names(), {term}, types);
+    body.add("return {0};", term);
+    parts_.functions.push_back(body.as_function(head));
+    parts_.roots.push_back(term);
+  }
+
+  TermId at_element(NodeId id) { return element(id, broadcast(at_, flow_[id].shape)); }
+
+  static std::string strided_text(const Strided& view) {
+    return fmt::format("{{{}, {}, {}, {}}}", view.address(), view.strides[0].text(),
+                       view.strides[1].text(), view.strides[2].text());
+  }
+
+  std::string operand(const char* role) {
+    const NodeId id = attention_.input_for(role);
+    const auto is_aligned = [&](const Size& size) { return flow_.ranges.divisor(size) % 8 == 0; };
+    Strided view = cover_.need_strided(id, {1, 1, 1, 1}, [&](const Strided& each) {
+      return each.strides[3] == 1 && (each.strides[2] != 0 || flow_[id].shape[2] == 1) &&
+             is_aligned(each.offset) &&
+             std::ranges::all_of(std::span(each.strides).first(3), is_aligned);
+    });
+    if (view.strides[2] == 0) view.strides[2] = key_.shape[3];
+    reads_.insert(view.buffer.name);
+    return fmt::format(".{} = {}", role[0], strided_text(view));
+  }
+
+  void describe_problem(const Result& result) {
+    const Value& stored = flow_[result.value];
+    const std::vector<int> order = stored.attributes.value("order", std::vector{0, 1, 2, 3});
+    Strided out{.buffer = result.buffer, .strides = Sizes(4)};
+    for (size_t axis = 0; axis < 4; ++axis)
+      out.strides[order[axis]] = product_of(std::span(stored.shape).subspan(axis + 1));
+    const TermId scale = terms_.number(attention_.attributes.at("scale"), Kind::kFloat);
+    parts_.problem = {".batch = " + attention_.shape[0].text(),
+                      ".heads = " + attention_.shape[1].text(),
+                      ".key_heads = " + key_.shape[1].text(),
+                      ".queries = " + attention_.shape[2].text(),
+                      ".keys = " + key_.shape[2].text(),
+                      ".scale = " + terms_[scale].text,
+                      operand("query"),
+                      operand("key"),
+                      operand("value"),
+                      ".out = " + strided_text(out)};
+  }
+
+  TermId load(const Buffer& buffer, const Index& place) override {
+    Index steady = place;
+    const Index by_key = take_varying(steady, Varies::kByElement),
+                by_query = take_varying(steady, Varies::kByRun);
+    const bool has_key_rows = by_key.digits.size() == 1 && by_key.digits[0].variable == key_term_ &&
+                              by_key.digits[0].is_whole() && by_key.digits[0].stride == 1;
+    const auto is_coordinate = [&](const Digit& digit) {
+      return digit.variable == key_term_ || digit.variable == query_term_;
+    };
+    if (!std::ranges::all_of((by_key + by_query).digits, is_coordinate))
+      return Hook::load(buffer, place);
+    if (printing_ == Printing::kScore && has_key_rows && staged_row_ < 0) {
+      staged_row_ = pointer(buffer, steady + by_query);
+      return access("at.staged", buffer, {}, Varies::kByElement);
+    }
+    if (by_key.digits.empty() != by_query.digits.empty()) {
+      return access("at.load({0}, {1})", buffer,
+                    {pointer(buffer, steady), indexer_.term_of(by_key + by_query)}, Varies::kNever);
+    }
+    if (!has_key_rows || by_query.digits.size() != 1 || !by_query.digits[0].is_whole())
+      return Hook::load(buffer, place);
+    return access("at.load({0}, at.query, {1}, at.key)", buffer,
+                  {pointer(buffer, steady), terms_.size(by_query.digits[0].stride)},
+                  Varies::kByElement);
+  }
+
+  /// Whether the family can evaluate it on a whole tile. See attention/hooks.h.
+  bool works_on_tiles(TermId root) const {
+    return std::ranges::all_of(reachable(terms_, {root}), [&](TermId id) {
+      const Term& term = terms_[id];
+      if (term.varies == Varies::kNever || term.form == Term::Form::kAtom) return true;
+      if (term.form == Term::Form::kCall) return term.text.starts_with("at.load(");
+      return term.kind == Kind::kBool ||
+             (term.kind == Kind::kInteger &&
+              std::string_view("+-*/%").find(term.text) != std::string_view::npos);
+    });
+  }
+
+  void find_conditions(TermId id, std::vector<TermId>& conditions) const {
+    const Term& term = terms_[id];
+    if (term.form != Term::Form::kInfix || term.text != "&") return conditions.push_back(id);
+    for (const TermId side : term.operands) find_conditions(side, conditions);
+  }
+
+  /// Returns the part of the mask that is left for the score to apply.
+  TermId print_mask() {
+    const TermId always = terms_.number(1, Kind::kBool);
+    const NodeId mask = attention_.input_for("mask");
+    TermId by_tiles = always, rest = always;
+    std::vector<TermId> conditions;
+    if (mask >= 0) find_conditions(at_element(mask), conditions);
+    for (const TermId condition : conditions) {
+      TermId& all = works_on_tiles(condition) ? by_tiles : rest;
+      all = terms_.infix(all, "&", condition);
+    }
+    if (by_tiles == always) return rest;
+    const auto used = reachable(terms_, {by_tiles});
+    for (const auto& [flag, word] :
+         {std::pair("kMaskSeesBatch", "at.batch"), std::pair("kMaskSeesHead", "at.head")}) {
+      if (std::ranges::count(used, terms_.coordinate(word, Varies::kNever)) == 0)
+        set_flag(flag, false);
+    }
+    add_function("auto visible(auto at)", by_tiles, Body::Types::kDeduced);
+    return rest;
+  }
+
+  void print_score(TermId visible) {
+    printing_ = Printing::kScore;
+    const TermId logit =
+        terms_.add({.text = "logit", .kind = Kind::kFloat, .varies = Varies::kByElement});
+    for (NodeId id = 0; id < flow_.size(); ++id) {
+      if (flow_[id].op == "scores") given_[id] = logit;
+    }
+    const NodeId score = attention_.input_for("score");
+    const TermId term = terms_.select(visible, score >= 0 ? at_element(score) : logit,
+                                      terms_.number(-HUGE_VAL, Kind::kFloat));
+    if (staged_row_ >= 0) add_function("auto staged_row(auto at)", staged_row_);
+    if (term != logit) add_function("float score(auto at, float logit)", term);
+  }
+
+  const Value &attention_, &key_;
+  TermId query_term_, key_term_;
+  Coordinates at_;
+  Parts parts_;
+  Printing printing_ = Printing::kMask;
+  TermId staged_row_ = -1;
+};
+
+}  // namespace
+
+Launch launch_attention(Cover& cover, const Fused& fused, const Result& result) {
+  return AttentionHook(cover, cover.flow()[fused.heads[0]]).print(result);
+}
+
+}  // namespace hawkeye::generate

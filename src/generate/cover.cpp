@@ -1,0 +1,208 @@
+#include "generate/cover.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "generate/families.hpp"
+
+namespace hawkeye::generate {
+namespace {
+
+constexpr size_t kMostRowResults = 4;
+
+}  // namespace
+
+std::string Strided::address() const {
+  return offset == 0 ? buffer.name : buffer.name + " + " + offset.text();
+}
+
+Cover::Cover(const Flow& flow, Names names, bool on_cpu)
+    : flow_(flow), names_(std::move(names)), on_cpu_(on_cpu), stages_(last_heavy_ancestors(flow)) {
+  for (const Fused& fused : fuse(flow)) {
+    for (const NodeId result : fused.results) fused_[result] = fused;
+  }
+}
+
+Buffer Cover::argument(const Value& like, const std::string& name, const std::string& tensor,
+                       bool written) {
+  Buffer buffer{names_.variable(name), &like.element()};
+  pointers_.push_back(fmt::format("{}auto* {} = data<{}>(call->{});", written ? "" : "const ",
+                                  buffer.name, buffer.element->type, tensor));
+  return buffer;
+}
+
+Buffer Cover::scratch(NodeId id) {
+  const Value& value = flow_[id];
+  // Reductions are few, and go on in the type that they were summed in.
+  const bool is_partial = value.is_reduction() || (fused_.contains(id) && fused_.at(id).reduces);
+  const Element& element = is_partial && value.element().is_float
+                               ? Value{.dtype = "float32"}.element()
+                               : value.element();
+  Buffer buffer{names_.variable(value.name.empty() ? value.op + " result" : value.name), &element};
+  pointers_.push_back(fmt::format("auto* {} = launches.buffer<{}>({});", buffer.name, element.type,
+                                  value.elements().text()));
+  return buffer;
+}
+
+NodeId Cover::before_reshapes(NodeId id) const {
+  while (flow_[id].op == "reshape" && !is_loaded(id)) id = flow_[id].inputs[0];
+  return id;
+}
+
+void Cover::cover_results(Updates updates) {
+  std::map<int, Buffer> updated;
+  std::vector<Result> copies;
+  for (NodeId id = 0; id < flow_.size(); ++id) {
+    const Value& value = flow_[id];
+    if (!value.is({"input", "output", "update"})) continue;
+    const int index = value.attributes.at("index");
+    if (value.op == "input") {
+      const bool written = std::ranges::any_of(flow_.values, [&](const Value& other) {
+        return other.op == "update" && other.attributes.at("index") == index;
+      });
+      if (value.users.empty() && !written) continue;
+      updated[index] = stored_[id] =
+          argument(value, value.name, fmt::format("in[{}]", index), written);
+    } else if (value.op == "output") {
+      pending_.push_back(
+          {before_reshapes(value.inputs[0]),
+           argument(flow_[value.inputs[0]], "out", fmt::format("out[{}]", index), true)});
+    } else {
+      const Result update{before_reshapes(value.inputs[0]), updated.at(index), true};
+      (updates == Updates::kInPlace ? pending_ : copies).push_back(update);
+    }
+  }
+  for (const Result& copy : copies) pending_.push_back({copy.value, scratch(copy.value)});
+
+  std::ranges::stable_sort(pending_, {}, [&](const Result& result) {
+    return std::pair(result.in_place, stages_[result.value]);
+  });
+  while (!pending_.empty()) {
+    const Result next = pending_.front();
+    if (fused_.contains(next.value) && !stored_.contains(next.value)) {
+      need(next.value);
+    } else {
+      pending_.erase(pending_.begin());
+      add_rows(next);
+    }
+  }
+  for (const Result& copy : copies) add_rows(copy);
+}
+
+bool Cover::is_loaded(NodeId id) const { return stored_.contains(id) || fused_.contains(id); }
+
+/// A result of the op goes straight to its output.
+Result Cover::result_for(NodeId id) {
+  const bool needs_floats = fused_.contains(id) && fused_.at(id).reduces;
+  const auto output = std::ranges::find_if(pending_, [&](const Result& result) {
+    return result.value == id && !result.in_place &&
+           (!needs_floats || result.buffer.element->dtype == "float32");
+  });
+  if (output == pending_.end()) return {id, scratch(id)};
+  Result result = *output;
+  pending_.erase(output);
+  return result;
+}
+
+Buffer Cover::need(NodeId id) {
+  id = before_reshapes(id);
+  if (!stored_.contains(id)) {
+    ++depth_;
+    fused_.contains(id) ? add_fused(fused_.at(id)) : add_rows(result_for(id));
+    --depth_;
+  }
+  return stored_.at(id);
+}
+
+std::optional<Strided> Cover::view_of(NodeId id, const std::vector<int>& groups) {
+  Terms terms;
+  const Indexer indexer(terms, flow_.ranges);
+  std::vector<TermId> variables;
+  Coordinates at;
+  for (const int length : groups) {
+    const auto sizes = std::span(flow_[id].shape).subspan(at.size(), length);
+    variables.push_back(terms.coordinate(std::to_string(variables.size()), Varies::kNever));
+    const auto group = indexer.unflatten(Index::of(variables.back(), product_of(sizes)), sizes);
+    at.insert(at.end(), group.begin(), group.end());
+  }
+  for (; flow_[id].is_view() && !is_loaded(id); id = flow_[id].inputs[0]) {
+    at = indexer.through_view(flow_[id], flow_[flow_[id].inputs[0]].shape, at);
+  }
+  const Index place = flatten(at, flow_[id].shape);
+  Strided view{.offset = place.offset, .strides = Sizes(groups.size(), 0)};
+  for (const Digit& digit : place.digits) {
+    const auto group = std::ranges::find(variables, digit.variable);
+    if (group == variables.end() || !digit.is_whole()) return std::nullopt;
+    view.strides[group - variables.begin()] = digit.stride;
+  }
+  view.buffer = need(id);
+  return view;
+}
+
+Strided Cover::need_strided(NodeId id, const std::vector<int>& groups,
+                            const std::function<bool(const Strided&)>& suits) {
+  auto view = view_of(id, groups);
+  if (view && view->buffer.element == &flow_[id].element() && suits(*view)) return *view;
+  if (flow_[id].is_view()) {
+    ++depth_;
+    add_rows({id, scratch(id)});
+    --depth_;
+  }
+  view = view_of(id, groups);
+  if (!view || view->buffer.element != &flow_[id].element() || !suits(*view)) {
+    flow_[id].decline("a main loop needs each row of this operand to be a multiple of 16 bytes");
+  }
+  return *view;
+}
+
+void Cover::add_fused(const Fused& fused) {
+  std::vector<Result> results;
+  results.reserve(fused.results.size());
+  for (const NodeId id : fused.results) results.push_back(result_for(id));
+  add(flow_[fused.heads[0]].op == "product" ? launch_product(*this, fused, results)
+                                            : launch_attention(*this, fused, results[0]),
+      results);
+}
+
+/// Results of the op that are ready as early, and have the same rows, join the launch.
+void Cover::add_rows(Result first) {
+  auto space = reduction_space(*this, first.value);
+  std::vector<Result> results = {std::move(first)};
+  const auto fits = [&](NodeId id, const std::optional<RowSpace>& rows) {
+    const Size elements = flow_[id].elements();
+    return rows ? elements == rows->rows || elements == rows->rows * rows->width
+                : elements == flow_[results[0].value].elements();
+  };
+  for (auto other = pending_.begin(); other != pending_.end();) {
+    const auto own = reduction_space(*this, other->value);
+    const auto shared = space ? space : own;
+    const auto fit = [&](const Result& result) { return fits(result.value, shared); };
+    if (results.size() == kMostRowResults || is_loaded(other->value) || (own && own != shared) ||
+        stages_[other->value] != stages_[results[0].value] || (other->in_place && depth_ > 0) ||
+        !fit(*other) || !std::ranges::all_of(results, fit)) {
+      ++other;
+      continue;
+    }
+    space = shared;
+    results.push_back(*other);
+    other = pending_.erase(other);
+  }
+  add(launch_rows(*this, results, space), results);
+}
+
+void Cover::add(Launch launch, const std::vector<Result>& results) {
+  for (const auto& name : launch.reads) {
+    if (overwritten_.contains(name)) throw Overwritten{};
+  }
+  for (const Result& result : results) {
+    if (result.in_place) {
+      overwritten_.insert(result.buffer.name);
+    } else {
+      stored_[result.value] = result.buffer;
+    }
+  }
+  launches_.push_back(std::move(launch));
+}
+
+}  // namespace hawkeye::generate

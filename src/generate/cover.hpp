@@ -1,0 +1,99 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "generate/fusion.hpp"
+#include "generate/index.hpp"
+
+namespace hawkeye::generate {
+
+/// Dense memory, by the name of its pointer.
+struct Buffer {
+  std::string name;
+  const Element* element = nullptr;
+};
+
+/// A value, and where a launch is to put it.
+struct Result {
+  NodeId value;
+  Buffer buffer;
+  bool in_place = false;  ///< The buffer is an input.
+};
+
+/// A value as a main loop reads it: part of a buffer, with a stride for each of a few variables.
+struct Strided {
+  Buffer buffer;
+  Size offset;
+  Sizes strides;
+
+  std::string address() const;
+};
+
+struct Launch {
+  std::string family;
+  std::string hooks;      ///< The definition of its struct.
+  std::string statement;  ///< Adds it to `launches`.
+  std::set<std::string> reads;
+};
+
+/// A launch would read an input that is already overwritten.
+struct Overwritten {};
+
+enum class Updates {
+  kInPlace,  ///< May throw Overwritten.
+  kStaged,   ///< New contents wait in the workspace until every other launch has run.
+};
+
+/// Works back from the op's results. A value reaches memory only if a launch asks for it there.
+class Cover {
+ public:
+  Cover(const Flow& flow, Names names, bool on_cpu);
+
+  void cover_results(Updates updates);
+
+  const Flow& flow() const { return flow_; }
+  Names& names() { return names_; }
+  bool on_cpu() const { return on_cpu_; }
+  const std::vector<Launch>& launches() const { return launches_; }
+  /// The statements that name the pointers.
+  const std::vector<std::string>& pointers() const { return pointers_; }
+
+  /// Whether it is in memory, or will be put there by a product or by attention.
+  bool is_loaded(NodeId id) const;
+  /// Its place in memory, after adding the launches that put it there.
+  Buffer need(NodeId id);
+  /// The same, for an operand of a main loop. Its axes are cut into `groups` of these lengths, and
+  /// each group gets one stride. A view that fails `suits` is copied, which makes it dense.
+  Strided need_strided(NodeId id, const std::vector<int>& groups,
+                       const std::function<bool(const Strided&)>& suits);
+
+ private:
+  Buffer argument(const Value& like, const std::string& name, const std::string& tensor,
+                  bool written);
+  Buffer scratch(NodeId id);
+  Result result_for(NodeId id);
+  std::optional<Strided> view_of(NodeId id, const std::vector<int>& groups);
+  void add_fused(const Fused& fused);
+  void add_rows(Result first);
+  void add(Launch launch, const std::vector<Result>& results);
+  NodeId before_reshapes(NodeId id) const;
+
+  const Flow& flow_;
+  Names names_;
+  bool on_cpu_;
+  std::vector<NodeId> stages_;
+  std::map<NodeId, Fused> fused_;  ///< By each result.
+  std::map<NodeId, Buffer> stored_;
+  std::vector<Result> pending_;  ///< Results of the op that no launch has taken yet.
+  std::set<std::string> overwritten_;
+  std::vector<std::string> pointers_;
+  std::vector<Launch> launches_;
+  int depth_ = 0;  ///< How many launches are being printed, each waiting for the next.
+};
+
+}  // namespace hawkeye::generate

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "generate/cover.hpp"
+
+// One launch of each family. Each first asks the cover for what it reads.
+
+namespace hawkeye::generate {
+
+/// The rows that a reduction runs along.
+struct RowSpace {
+  Size rows, width;
+  bool operator==(const RowSpace&) const = default;
+};
+
+/// That of the last reduction that can share a launch with this value, if there is one.
+std::optional<RowSpace> reduction_space(const Cover& cover, NodeId id);
+
+/// Each result has an element for each of the space's rows, or for each of its elements. With no
+/// space, all have equally many.
+Launch launch_rows(Cover& cover, const std::vector<Result>& results,
+                   const std::optional<RowSpace>& space);
+
+Launch launch_product(Cover& cover, const Fused& fused, const std::vector<Result>& results);
+
+Launch launch_attention(Cover& cover, const Fused& fused, const Result& result);
+
+}  // namespace hawkeye::generate

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <deque>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "generate/names.hpp"
+#include "graph/graph.hpp"
+#include "graph/size.hpp"
+
+namespace hawkeye::generate {
+
+/// Ends the match. generate_kernel turns it into Generated::obstacle.
+struct Declined {
+  NodeId traced;
+  std::string reason;
+};
+
+/// How a dtype is spelt in a kernel.
+struct Element {
+  std::string_view dtype, type, tag;
+  int bytes;
+  bool is_float;
+};
+
+/// A node with its sizes parsed. Besides the graph's ops there is `product`: a[..., M, K] times
+/// w[..., N, K], which stands for `linear` and `matmul`.
+struct Value {
+  std::string op, name, dtype;
+  Sizes shape;
+  std::vector<NodeId> inputs;
+  Json attributes = Json::object();
+  Size amount;        ///< A slice's start, or the value of a constant that is a size.
+  NodeId traced = 0;  ///< The graph's node that it stands for.
+  std::vector<NodeId> users;
+
+  bool is(std::initializer_list<std::string_view> ops) const;
+  bool is_view() const { return is({"reshape", "expand", "permute", "slice"}); }
+  bool is_elementwise() const;
+  bool is_reduction() const { return is({"sum", "mean", "amax", "amin", "logsumexp"}); }
+  /// A reduction, or an op that has one inside.
+  bool reduces() const;
+  /// The main loop of a family other than rows computes it.
+  bool is_heavy() const { return is({"product", "attention"}); }
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  int axis() const { return attributes.at("axis"); }
+  Size elements() const { return product_of(shape); }
+  /// The input that `roles` calls so, or -1.
+  NodeId input_for(std::string_view role) const;
+  /// Declines a dtype that hooks do not have.
+  const Element& element() const;
+  [[noreturn]] void decline(std::string reason) const { throw Declined{traced, std::move(reason)}; }
+};
+
+/// The values of an op, each after its inputs.
+struct Flow {
+  std::deque<Value> values;
+  SizeRanges ranges;
+
+  Flow() = default;
+  /// The `name` of each `size` and `scalar` becomes an identifier.
+  Flow(const Graph& graph, Names& names);
+
+  const Value& operator[](NodeId id) const { return values.at(id); }
+  int size() const { return static_cast<int>(values.size()); }
+  NodeId add(Value value);
+  /// Lists each value's users, leaving out those that no output or update needs.
+  void link_users();
+
+  /// The first axis that a value which `reduces` runs over. Declines unless all after it follow.
+  int first_reduced_axis(const Value& value) const;
+  /// How many elements each of its reductions takes.
+  Size reduced_width(const Value& value) const;
+};
+
+}  // namespace hawkeye::generate

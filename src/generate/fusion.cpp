@@ -1,0 +1,158 @@
+#include "generate/fusion.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+namespace hawkeye::generate {
+namespace {
+
+constexpr size_t kMostProductResults = 3;
+
+/// Finds what a product's epilogue computes.
+class Epilogue {
+ public:
+  /// It takes all that works element by element on the sums and on what is ready before them.
+  Epilogue(const Flow& flow, const std::vector<NodeId>& ancestors, std::vector<NodeId> heads)
+      : flow_(flow), heads_(std::move(heads)), inside_(heads_.begin(), heads_.end()) {
+    const Size elements = flow[heads_[0]].elements();
+    for (NodeId id = heads_[0]; id < flow.size(); ++id) {
+      const Value& value = flow[id];
+      const auto is_inside = [&](NodeId input) { return inside_.contains(input); };
+      const auto is_ready = [&](NodeId input) {
+        return is_inside(input) || ancestors[input] < heads_[0];
+      };
+      if ((value.is_elementwise() || value.op == "reshape") && !value.users.empty() &&
+          value.elements() == elements && std::ranges::any_of(value.inputs, is_inside) &&
+          std::ranges::all_of(value.inputs, is_ready)) {
+        inside_.insert(id);
+      }
+    }
+  }
+
+  Fused launch() const {
+    if (const auto reductions = row_reductions()) return {heads_, *reductions, true};
+    // The rest is left to the rows family from wherever the fewest bytes cross over.
+    Fused best{heads_, heads_};
+    int least = 1 << 20;
+    for (const NodeId last : inside_) {
+      if (last < heads_.back()) continue;
+      const auto results = needed_outside(last);
+      const auto bytes = bytes_to_pass_on(results, last);
+      if (bytes && *bytes <= least) std::tie(least, best.results) = std::tie(*bytes, results);
+    }
+    return best;
+  }
+
+ private:
+  bool is_outside(NodeId id, NodeId last) const { return id > last || !inside_.contains(id); }
+
+  std::vector<NodeId> needed_outside(NodeId last) const {
+    std::vector<NodeId> results;
+    for (const NodeId id : inside_) {
+      const auto leaves = [&](NodeId user) { return is_outside(user, last); };
+      if (id <= last && std::ranges::any_of(flow_[id].users, leaves)) results.push_back(id);
+    }
+    return results;
+  }
+
+  /// For each element. None if the family cannot store these.
+  std::optional<int> bytes_to_pass_on(const std::vector<NodeId>& results, NodeId last) const {
+    if (results.size() > kMostProductResults) return std::nullopt;
+    int bytes = 0;
+    for (const NodeId id : results) {
+      const Element& element = flow_[id].element();
+      if (!element.is_float) return std::nullopt;
+      const auto goes_on = [&](NodeId user) {
+        return is_outside(user, last) && flow_[user].op != "output";
+      };
+      if (std::ranges::any_of(flow_[id].users, goes_on)) bytes += element.bytes;
+    }
+    return bytes;
+  }
+
+  bool takes_one_of_each_row(const Value& value) const {
+    const Value& product = flow_[heads_[0]];
+    const Size width = product.shape.back();
+    if (value.elements() * width != product.elements() || !value.element().is_float) return false;
+    if (value.is({"sum", "mean", "amax", "logsumexp"})) return flow_.reduced_width(value) == width;
+    return value.op == "gather" && value.axis() == value.rank() - 1 && value.shape.back() == 1 &&
+           flow_[value.inputs[0]].shape.back() == width && !inside_.contains(value.inputs[1]);
+  }
+
+  std::optional<std::vector<NodeId>> row_reductions() const {
+    std::set<NodeId> users;
+    for (const NodeId id : inside_) {
+      for (const NodeId user : flow_[id].users) {
+        if (inside_.contains(user)) continue;
+        if (flow_[user].is({"output", "update"}) || !takes_one_of_each_row(flow_[user]))
+          return std::nullopt;
+        users.insert(user);
+      }
+    }
+    if (users.size() > kMostProductResults) return std::nullopt;
+    return std::vector(users.begin(), users.end());
+  }
+
+  const Flow& flow_;
+  std::vector<NodeId> heads_;
+  std::set<NodeId> inside_;
+};
+
+/// A later product of the same `a`, if the two give one result together, as a gate and its value
+/// do.
+std::optional<Fused> with_twin(const Flow& flow, const std::vector<NodeId>& ancestors, NodeId id) {
+  const Value& first = flow[id];
+  for (const NodeId other : flow[first.inputs[0]].users) {
+    const Value& second = flow[other];
+    if (other <= id || second.op != "product" || second.inputs[0] != first.inputs[0] ||
+        flow[second.inputs[1]].shape != flow[first.inputs[1]].shape ||
+        ancestors[second.inputs[1]] >= id) {
+      continue;
+    }
+    const Fused both = Epilogue(flow, ancestors, {id, other}).launch();
+    if (both.results.size() == 1) return both;
+  }
+  return std::nullopt;
+}
+
+/// Attention writes its heads in the order that its only user wants.
+Fused with_layout(const Flow& flow, NodeId id) {
+  const auto& users = flow[id].users;
+  const Value& user = flow[users.front()];
+  const bool follows =
+      users.size() == 1 && user.op == "permute" && user.attributes.at("order").back() == 3;
+  return {{id}, {follows ? users.front() : id}};
+}
+
+}  // namespace
+
+std::vector<NodeId> last_heavy_ancestors(const Flow& flow) {
+  std::vector<NodeId> ancestors(flow.size(), -1);
+  for (NodeId id = 0; id < flow.size(); ++id) {
+    for (const NodeId input : flow[id].inputs)
+      ancestors[id] = std::max(ancestors[id], ancestors[input]);
+    if (flow[id].is_heavy()) ancestors[id] = id;
+  }
+  return ancestors;
+}
+
+std::vector<Fused> fuse(const Flow& flow) {
+  const auto ancestors = last_heavy_ancestors(flow);
+  std::vector<Fused> launches;
+  std::set<NodeId> taken;
+  for (NodeId id = 0; id < flow.size(); ++id) {
+    if (!flow[id].is_heavy() || flow[id].users.empty() || taken.contains(id)) continue;
+    if (flow[id].op == "attention") {
+      launches.push_back(with_layout(flow, id));
+    } else if (const auto both = with_twin(flow, ancestors, id);
+               both && taken.insert(both->heads[1]).second) {
+      launches.push_back(*both);
+    } else {
+      launches.push_back(Epilogue(flow, ancestors, {id}).launch());
+    }
+  }
+  return launches;
+}
+
+}  // namespace hawkeye::generate

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "generate/flow.hpp"
+
+namespace hawkeye::generate {
+
+/// One launch of a product or of attention, with the work that rides on it.
+struct Fused {
+  std::vector<NodeId> heads;    ///< The attention, or one or two products that share their `a`.
+  std::vector<NodeId> results;  ///< What it writes. Nothing else in it is needed outside.
+  bool reduces = false;         ///< Each result has one element for each row of the product.
+};
+
+/// Gives every product and attention its launch. No launch needs a result of a later one.
+std::vector<Fused> fuse(const Flow& flow);
+
+/// For each value, the last product or attention that it depends on or is; else -1.
+std::vector<NodeId> last_heavy_ancestors(const Flow& flow);
+
+}  // namespace hawkeye::generate

@@ -1,0 +1,99 @@
+#include "generate/generate.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "generate/cover.hpp"
+#include "generate/rewrite.hpp"
+#include "generate/source.hpp"
+
+namespace hawkeye {
+namespace generate {
+namespace {
+
+/// Past this, the source is no longer short, and takes minutes to compile.
+constexpr size_t kMostNodes = 600, kMostLaunches = 24;
+
+/// Names the first node that no family has, before any later step trips over it.
+void check_nodes(const Flow& flow, const Architecture& architecture) {
+  for (const Value& value : flow.values) {
+    if (value.users.empty()) continue;
+    if (value.op.find('.') != std::string::npos) value.decline("no family computes it");
+    value.element();
+    if (flow.ranges.lowest(value.elements()) <= 0) value.decline("it may have no elements");
+    if (value.reduces()) flow.first_reduced_axis(value);
+    const char* family = value.is({"linear", "matmul"}) ? "product"
+                         : value.op == "attention"      ? "attention"
+                                                        : "rows";
+    if (!value.is({"input", "size"}) && !has_family(architecture, family)) {
+      value.decline(
+          fmt::format("the {} family has no main loop for {}", family, architecture.name));
+    }
+  }
+}
+
+void check_operands(const Flow& flow) {
+  for (const Value& value : flow.values) {
+    if (value.users.empty() || !value.is_heavy()) continue;
+    const std::string& dtype = flow[value.inputs[0]].dtype;
+    const bool is_fp8 =
+        value.op == "product" && dtype == "float8_e4m3fn" && value.dtype == "bfloat16";
+    if ((dtype != "bfloat16" && dtype != "float16" && !is_fp8) ||
+        flow[value.inputs[1]].dtype != dtype) {
+      value.decline(fmt::format(
+          "the {} family takes operands of bfloat16{}, and would be less exact than {}", value.op,
+          value.op == "product" ? ", float16 or float8_e4m3fn" : " or float16", dtype));
+    }
+  }
+}
+
+Generated cover_with(const Flow& flow, const Names& names, bool on_cpu, Updates updates) {
+  Cover cover(flow, names, on_cpu);
+  cover.cover_results(updates);
+  if (cover.launches().size() > kMostLaunches) {
+    return {.obstacle = fmt::format(
+                "it would take {} launches, and the limit is {}. Optimize its parts one by one",
+                cover.launches().size(), kMostLaunches)};
+  }
+  return {.source = kernel_source(cover), .families = families_of(cover)};
+}
+
+Generated from_graph(const Graph& graph, const Architecture& architecture) {
+  Names names;
+  const Flow traced(graph, names);
+  check_nodes(traced, architecture);
+  if (graph.size() > kMostNodes) {
+    return {.obstacle =
+                fmt::format("it has {} nodes, and the limit is {}. Optimize its parts one by one",
+                            graph.size(), kMostNodes)};
+  }
+  const Flow flow = rewrite_for_families(traced);
+  check_operands(flow);
+  const bool on_cpu = architecture.target == "cpu";
+  try {
+    return cover_with(flow, names, on_cpu, Updates::kInPlace);
+  } catch (const Overwritten&) {
+    return cover_with(flow, names, on_cpu, Updates::kStaged);
+  }
+}
+
+}  // namespace
+}  // namespace generate
+
+bool has_family(const Architecture& architecture, std::string_view family) {
+  return family == "rows" ? architecture.target != "hip" : architecture.name == "sm_90";
+}
+
+Generated generate_kernel(const OpInfo& op, const Architecture& architecture) {
+  if (!op.graph)
+    return {.obstacle = "the op has no graph" + (op.untraced.empty() ? "" : ": " + op.untraced)};
+  try {
+    return generate::from_graph(*op.graph, architecture);
+  } catch (const generate::Declined& declined) {
+    return {.obstacle = fmt::format("{}, at {}", declined.reason,
+                                    describe_node(*op.graph, declined.traced))};
+  }
+}
+
+}  // namespace hawkeye

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "generate/body.hpp"
+#include "generate/cover.hpp"
+#include "generate/elementwise.hpp"
+
+namespace hawkeye::generate {
+
+/// Finds the term for an element of a value, from the terms for its inputs, back to what is in
+/// memory. A family says how its hooks load, and what they are given.
+class Hook {
+ public:
+  explicit Hook(Cover& cover);
+  Hook(const Hook&) = delete;
+  Hook& operator=(const Hook&) = delete;
+  virtual ~Hook() = default;
+
+  TermId element(NodeId id, const Coordinates& at);
+
+ protected:
+  /// One element of a buffer. By default it is a plain `read`.
+  virtual TermId load(const Buffer& buffer, const Index& place);
+  /// An element of a value that `reduces`. By default another launch stores the value.
+  virtual std::optional<TermId> reduce(const Value& value, const Coordinates& at);
+  /// Whether another launch should do a `gather` whose index changes within this hook.
+  virtual bool gathers_apart(NodeId /*gather*/) const { return false; }
+
+  TermId from_memory(NodeId id, const Coordinates& at);
+  /// The buffer's pointer, as a member of the struct, moved on by `offset`.
+  TermId pointer(const Buffer& buffer, const Index& offset, bool written = false);
+  TermId access(const std::string& format, const Buffer& buffer, std::vector<TermId> operands,
+                Varies varies);
+  /// The digits that vary at least so much are taken out of `place`.
+  Index take_varying(Index& place, Varies least) const;
+
+  /// The struct, with these constants and functions and the members that `roots` use, and the
+  /// statement that launches it on a Problem with these fields.
+  struct Parts {
+    std::string family, name, base;
+    std::vector<std::string> constants, functions, problem;
+    std::vector<TermId> roots;
+  };
+  Launch assemble(const Parts& parts);
+
+  Cover& cover_;
+  const Flow& flow_;
+  Terms terms_;
+  Indexer indexer_;
+  std::map<NodeId, TermId> given_;  ///< Values that the main loop hands to the hook.
+  std::set<NodeId> computed_;       ///< This launch's own results, which it must not load.
+  std::set<std::string> reads_;
+
+ private:
+  struct Member {
+    std::string type, initializer;
+  };
+
+  TermId compute(NodeId id, const Coordinates& at);
+  TermId constant(const Value& value);
+  TermId concat(const Value& value, const Coordinates& at);
+  std::optional<TermId> rotated_halves(const Value& value, const Coordinates& at);
+  TermId gather(NodeId id, const Coordinates& at);
+
+  Division division_;
+  std::map<std::string, Member> members_;
+  std::map<std::vector<int>, TermId>
+      elements_;                    ///< By the value, and the terms of the coordinates.
+  std::map<TermId, Index> places_;  ///< The terms that are a coordinate.
+};
+
+/// The hooks of rows and products, whose columns come in runs that are loaded together.
+class RunHook : public Hook {
+ protected:
+  RunHook(Cover& cover, const std::string& row, Size rows, Size width, int64_t run);
+
+  TermId load(const Buffer& buffer, const Index& place) override;
+  /// The current element of a value with `rows * width` of them, or the current row's one.
+  Coordinates coordinates(const Sizes& shape) const;
+
+  Size rows_, width_;
+  int64_t run_;
+  TermId column_, first_;
+  Index row_;
+};
+
+}  // namespace hawkeye::generate

@@ -1,0 +1,255 @@
+#include "generate/rewrite.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+
+namespace hawkeye::generate {
+namespace {
+
+/// An operand as it was before it was widened, and the scales that were put on it since.
+struct NarrowOperand {
+  NodeId values;
+  std::vector<NodeId> scales;  ///< With the operand's axes, and one element along its depth.
+};
+
+/// Copies a flow value by value. A copy's `users` are still those of the original.
+class Rewriter {
+ public:
+  explicit Rewriter(const Flow& flow) : old_(flow) {
+    new_.ranges = flow.ranges;
+    for (const Value& value : flow.values) {
+      if (value.is({"output", "update"})) result_dtypes_.insert(flow[value.inputs[0]].dtype);
+    }
+  }
+
+  Flow run(NodeId (Rewriter::*rule)(const Value&)) {
+    std::vector<NodeId> copies;
+    for (Value value : old_.values) {
+      for (NodeId& input : value.inputs) input = copies[input];
+      traced_ = value.traced;
+      const NodeId rewritten = (this->*rule)(value);
+      copies.push_back(rewritten >= 0 ? rewritten : new_.add(value));
+    }
+    new_.link_users();
+    return new_;
+  }
+
+  NodeId with_less_work(const Value& value) {
+    if (value.op == "slice") return slice_before_linear(value);
+    if (value.op == "gather") return gather_before_log_softmax(value);
+    return value.is({"sum", "mean", "amax", "amin"}) ? in_two_stages(value) : -1;
+  }
+
+  NodeId with_narrow_operands(const Value& value) {
+    if (value.is({"linear", "matmul"})) return as_product(value);
+    return value.op == "attention" ? narrow_attention(value) : -1;
+  }
+
+ private:
+  NodeId make(const std::string& op, const std::string& dtype, Sizes shape,
+              std::vector<NodeId> inputs, Json attributes = Json::object()) {
+    return new_.add({.op = op,
+                     .dtype = dtype,
+                     .shape = std::move(shape),
+                     .inputs = std::move(inputs),
+                     .attributes = std::move(attributes),
+                     .traced = traced_});
+  }
+
+  NodeId reshaped(NodeId x, const Sizes& shape) {
+    return new_[x].shape == shape ? x : make("reshape", new_[x].dtype, shape, {x});
+  }
+
+  NodeId permuted(NodeId x, const std::vector<int>& order) {
+    Sizes shape;
+    for (const int axis : order) shape.push_back(new_[x].shape[axis]);
+    return make("permute", new_[x].dtype, shape, {x}, {{"order", order}});
+  }
+
+  NodeId transposed(NodeId x) {
+    std::vector<int> order(new_[x].rank());
+    std::iota(order.begin(), order.end(), 0);
+    std::swap(order.back(), order[order.size() - 2]);
+    return permuted(x, order);
+  }
+
+  NodeId sliced(NodeId x, int axis, const Value& like) {
+    Value slice = like;
+    slice.dtype = new_[x].dtype;
+    slice.inputs = {x};
+    slice.shape = new_[x].shape;
+    slice.shape[axis] = like.shape[like.axis()];
+    slice.attributes["axis"] = axis;
+    return new_.add(slice);
+  }
+
+  /// A linear layer computes only the rows that are kept. One whose columns are cut into two
+  /// halves, as a gate and its value, becomes two.
+  NodeId slice_before_linear(const Value& slice) {
+    Value source = new_[slice.inputs[0]];
+    const bool only_use = source.users.size() == 1, is_last = slice.axis() == slice.rank() - 1;
+    const auto is_half = [&](NodeId user) {
+      return old_[user].op == "slice" && old_[user].shape.back() * 2 == source.shape.back();
+    };
+    const bool halved = source.users.size() == 2 && std::ranges::all_of(source.users, is_half);
+    if (source.op == "linear" && !is_last && only_use) {
+      source.inputs[0] = sliced(source.inputs[0], slice.axis(), slice);
+    } else if (source.op == "linear" && is_last && (only_use || halved)) {
+      for (NodeId& weight : std::span(source.inputs).subspan(1)) weight = sliced(weight, 0, slice);
+    } else if (source.op == "cast" && only_use) {
+      const NodeId inner = sliced(source.inputs[0], slice.axis(), slice);
+      source.inputs[0] = slice_before_linear(new_[inner]);
+      if (source.inputs[0] < 0) return -1;
+    } else {
+      return -1;
+    }
+    source.shape = slice.shape;
+    source.users = slice.users;
+    return new_.add(source);
+  }
+
+  /// log_softmax(x)[label] is x[label] - logsumexp(x), which a product finds without storing x.
+  NodeId gather_before_log_softmax(const Value& gather) {
+    const Sizes shape = new_[gather.inputs[0]].shape;
+    if (gather.axis() != gather.rank() - 1 || gather.shape.back() != 1) return -1;
+    const Value* source = &new_[gather.inputs[0]];
+    while (source->users.size() == 1 && source->is({"cast", "reshape"}) &&
+           new_[source->inputs[0]].element().is_float) {
+      source = &new_[source->inputs[0]];
+    }
+    if (source->op != "log_softmax" || source->users.size() != 1 ||
+        new_.reduced_width(*source) != shape.back() ||
+        gather.elements() * shape.back() != source->elements() ||
+        std::ranges::none_of(old_.values, [](auto& x) { return x.is({"linear", "matmul"}); })) {
+      return -1;
+    }
+    const NodeId logits = reshaped(source->inputs[0], shape);
+    const NodeId picked =
+        make("gather", "float32", gather.shape, {logits, gather.inputs[1]}, gather.attributes);
+    const NodeId total =
+        make("logsumexp", "float32", gather.shape, {logits}, {{"axes", {gather.axis()}}});
+    return make("sub", gather.dtype, gather.shape, {picked, total});
+  }
+
+  /// Few long rows would leave most of the chip idle, so their parts are reduced first.
+  NodeId in_two_stages(const Value& value) {
+    constexpr int64_t kLongRow = 1 << 16, kFewRows = 64, kLongestPart = 8192, kShortestPart = 128;
+    const Size width = new_.reduced_width(value), rows = value.elements();
+    if (!value.element().is_float || new_.ranges.highest(width) <= kLongRow ||
+        new_.ranges.highest(rows) > kFewRows) {
+      return -1;
+    }
+    // A part that is the last axis keeps broadcasts along it simple.
+    Size part = new_[value.inputs[0]].shape.back();
+    if (new_.ranges.lowest(part) < kShortestPart || new_.ranges.highest(part) > kLongRow) {
+      int64_t length = kLongestPart;
+      while (!width.divided_by(length)) --length;
+      if (length < kShortestPart) return -1;
+      part = length;
+    }
+    const Size parts = *width.divided_by(part);
+    const NodeId cut = reshaped(value.inputs[0], {rows, parts, part});
+    const NodeId first = make(value.op, "float32", {rows, parts, 1}, {cut}, {{"axes", {2}}});
+    return reshaped(make(value.op, value.dtype, {rows, 1, 1}, {first}, {{"axes", {1, 2}}}),
+                    value.shape);
+  }
+
+  std::optional<NarrowOperand> before_scaling(const Value& product, int depth_axis) {
+    for (const int side : {0, 1}) {
+      Sizes shape = new_[product.inputs[1 - side]].shape;
+      shape.insert(shape.begin(), product.shape.size() - shape.size(), 1);
+      if (shape[depth_axis] != 1 || new_[product.inputs[side]].shape != product.shape) continue;
+      auto found = before_widening(product.inputs[side], depth_axis);
+      if (!found || new_[found->values].dtype != "float8_e4m3fn") continue;
+      found->scales.push_back(reshaped(product.inputs[1 - side], shape));
+      return found;
+    }
+    return std::nullopt;
+  }
+
+  /// Without a `depth_axis`, it looks behind no scale.
+  std::optional<NarrowOperand> before_widening(NodeId id, int depth_axis = -1) {
+    Value value = new_[id];
+    if (value.op == "mul" && depth_axis >= 0) return before_scaling(value, depth_axis);
+    if (value.op == "cast") {
+      const Value& source = new_[value.inputs[0]];
+      if (!source.element().is_float) return std::nullopt;
+      if (auto earlier = before_widening(value.inputs[0], depth_axis)) return earlier;
+      if (source.element().bytes >= value.element().bytes) return std::nullopt;
+      return NarrowOperand{value.inputs[0]};
+    }
+    if (!value.is_view()) return std::nullopt;
+    const bool follows_depth = value.op == "permute" && depth_axis >= 0;
+    auto found = before_widening(
+        value.inputs[0], follows_depth ? value.attributes.at("order")[depth_axis].get<int>() : -1);
+    if (!found) return std::nullopt;
+    for (NodeId& scale : found->scales) scale = permuted(scale, value.attributes.at("order"));
+    value.dtype = new_[found->values].dtype;
+    value.inputs = {found->values};
+    found->values = new_.add(value);
+    return found;
+  }
+
+  /// A main loop rounds its sums to this type. That must not show in what the op returns.
+  bool may_round_to(const std::string& dtype) const {
+    return !result_dtypes_.contains("float32") &&
+           (dtype == "float16" || !result_dtypes_.contains("float16"));
+  }
+
+  NodeId as_product(const Value& value) {
+    NarrowOperand a{value.inputs[0]};
+    NarrowOperand w{value.op == "linear" ? value.inputs[1] : transposed(value.inputs[1])};
+    std::string dtype = value.dtype;
+    const auto narrow_a = before_widening(a.values, new_[a.values].rank() - 1);
+    const auto narrow_w = before_widening(w.values, new_[w.values].rank() - 1);
+    if (narrow_a && narrow_w) {
+      const std::string stored = new_[narrow_a->values].dtype;
+      const std::string sums = stored == "float8_e4m3fn" ? "bfloat16" : stored;
+      if (stored == new_[narrow_w->values].dtype && stored != "float8_e5m2" &&
+          (sums == dtype || may_round_to(sums))) {
+        std::tie(a, w, dtype) = std::tie(*narrow_a, *narrow_w, sums);
+      }
+    }
+    NodeId result = make("product", dtype, value.shape, {a.values, w.values});
+    new_.values[result].name = value.name;
+    for (const NodeId scale : w.scales) {
+      a.scales.push_back(value.op == "linear" ? reshaped(scale, {new_[scale].elements()})
+                                              : transposed(scale));
+    }
+    for (const NodeId scale : a.scales) {
+      result = make("mul", value.dtype, value.shape, {result, scale});
+    }
+    if (value.inputs.size() > 2) {
+      result = make("add", value.dtype, value.shape, {result, value.inputs[2]});
+    }
+    return new_[result].dtype == value.dtype ? result
+                                             : make("cast", value.dtype, value.shape, {result});
+  }
+
+  NodeId narrow_attention(const Value& value) {
+    if (value.dtype != "float32") return -1;
+    Value narrow = value;
+    for (NodeId& operand : std::span(narrow.inputs).first(3)) {
+      const auto found = before_widening(operand);
+      if (!found || !may_round_to(new_[found->values].dtype)) return -1;
+      operand = found->values;
+      narrow.dtype = new_[operand].dtype;
+    }
+    return make("cast", value.dtype, value.shape, {new_.add(narrow)});
+  }
+
+  const Flow& old_;
+  Flow new_;
+  std::set<std::string> result_dtypes_;
+  NodeId traced_ = 0;
+};
+
+}  // namespace
+
+Flow rewrite_for_families(const Flow& flow) {
+  const Flow lighter = Rewriter(flow).run(&Rewriter::with_less_work);
+  return Rewriter(lighter).run(&Rewriter::with_narrow_operands);
+}
+
+}  // namespace hawkeye::generate
