@@ -19,9 +19,13 @@ ROOT = HERE.parents[1]
 UNSUPPORTED = -1
 DTYPES = {
     torch.float32: 0,
+    torch.float16: 2,
     torch.bfloat16: 3,
     torch.float8_e4m3fn: 4,
     torch.uint8: 9,
+    torch.int32: 11,
+    torch.int64: 12,
+    torch.bool: 13,
 }
 STRING = r'"(?:[^"\\]|\\.)*"'
 

@@ -19,6 +19,8 @@ REFERENCES = {
     "linear_attention/sm_90.cu": SCAN_SHAPES,
     "rebased_attention/sm_90.cu": SCAN_SHAPES,
     "deltanet/sm_90.cu": SCAN_SHAPES,
+    "attention_causal/sm_90.cu": [{"B": 1, "T": 270, "H": 2, "D": 64}],
+    "forgetting_attention/sm_90.cu": [{"B": 1, "T": 400, "H": 2, "D": 64}],
     "gemm_bf16/sm_100.cu": [{"M": 600, "N": 320, "K": 200}, {"M": 1, "N": 64, "K": 520}],
     "gemm_fp8/sm_100.cu": [{"M": 600, "N": 320, "K": 400}],
     "gemm_mxfp4/sm_100.cu": [{"M": 600, "N": 384, "K": 640}],

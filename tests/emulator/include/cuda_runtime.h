@@ -74,7 +74,31 @@ inline auto __shfl_xor_sync(unsigned, auto value, int bits) {
   return emulator::from_lane(value, emulator::lane() ^ bits);
 }
 
+inline auto __shfl_up_sync(unsigned, auto value, unsigned down) {
+  return emulator::from_lane(value, emulator::lane() - (emulator::lane() >= down ? down : 0));
+}
+inline unsigned __ballot_sync(unsigned, bool holds) {
+  const unsigned char* lanes = emulator::gather(&holds, 1);
+  unsigned set = 0;
+  for (unsigned i = 0; i < 32; ++i) set |= unsigned{lanes[i * emulator::kLaneBytes]} << i;
+  return set;
+}
+inline bool __any_sync(unsigned lanes, bool holds) { return __ballot_sync(lanes, holds) != 0; }
+
+template <typename T>
+T atomicAdd(T* to, auto value) {
+  return (*to += value) - value;
+}
+
+#define __popc __builtin_popcount
+#define __ffs __builtin_ffs
+#define __clz __builtin_clz
+#define __log2f __builtin_log2f
+#define __fmul_rn(a, b) ((a) * (b))
 #define __ldcg __ldg
+#define __threadfence()
+#define __nanosleep(nanoseconds)
+#define __stcs(pointer, ...) (*(pointer) = __VA_ARGS__)
 
 template <typename T>
 constexpr T max(T a, T b) {

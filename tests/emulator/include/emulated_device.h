@@ -105,8 +105,9 @@ inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); 
 
 #ifndef EMULATOR_MODEL  // The model itself has the standard library's.
 #define INFINITY __builtin_inff()
-#define fmaf(a, b, c) ((a) * (b) + (c))
+#define fmaf __builtin_fmaf
 #define fmaxf __builtin_fmaxf
+#define fminf __builtin_fminf
 #define sqrtf __builtin_sqrtf
 #define rsqrtf(x) (1 / __builtin_sqrtf(x))
 #define __expf __builtin_expf

@@ -9,7 +9,6 @@
 namespace emulator {
 namespace {
 
-float f16_value(uint16_t code) { return std::bit_cast<_Float16>(code); }
 uint16_t f16_code(float value) { return std::bit_cast<uint16_t>(static_cast<_Float16>(value)); }
 
 void ldmatrix_x4(const Instruction& in) {
@@ -90,6 +89,7 @@ const bool kAdded = add_handlers({
      }},
     {"cp.async.wait_group", [](const Instruction& in) { finish_copies(in[0]); }},
     {"bar.sync", named_barrier_sync},
+    {"bar.arrive", [](const Instruction& in) { ++block().named_arrivals[in[0]]; }},
     {"fma.rn.bf16x2", fma_bf16x2},
     {"rcp.approx",
      [](const Instruction& in) { in.set(0, __float_as_uint(1 / __uint_as_float(in[1]))); }},

@@ -8,6 +8,8 @@ namespace emulator {
 
 float bf16_value(uint16_t code) { return std::bit_cast<float>(uint32_t{code} << 16); }
 
+float f16_value(uint16_t code) { return std::bit_cast<_Float16>(code); }
+
 uint16_t bf16_code(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;

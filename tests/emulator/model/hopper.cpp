@@ -1,4 +1,5 @@
-// Hopper's BF16 wgmma and stmatrix, after the PTX ISA.
+// Hopper's wgmma and stmatrix, after the PTX ISA.
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <numeric>
@@ -13,7 +14,7 @@ namespace {
 using Step = std::array<float, 16>;
 
 /// Row `row` along M or N, in the ISA's canonical layouts.
-Step read_step(uint64_t descriptor, bool mn_major, uint32_t row) {
+Step read_step(uint64_t descriptor, bool mn_major, uint32_t row, float (*value)(uint16_t)) {
   constexpr std::array<uint32_t, 4> kRowBytes = {16, 128, 64, 32};
   const auto field = [=](int bit) {
     return static_cast<uint32_t>(descriptor >> bit & 0x3fff) * 16;
@@ -28,15 +29,47 @@ Step read_step(uint64_t descriptor, bool mn_major, uint32_t row) {
                              byte / width * (swapped ? stride : leading) + byte % width;
     uint16_t code = 0;
     std::memcpy(&code, shared_bytes(in_block(swizzle(address, width), thread().rank), 2), 2);
-    step[k] = bf16_value(code);
+    step[k] = value(code);
   }
   return step;
 }
 
+/// Half of a step of an e4m3 operand, which is always K-major and here has 128-byte rows.
+Step read_e4m3_half(uint64_t descriptor, uint32_t row, uint32_t half) {
+  const uint32_t address = (descriptor & 0x3fff) * 16 + row * 128 + 16 * half;
+  const unsigned char* codes = shared_bytes(in_block(swizzle(address, 128), thread().rank), 16);
+  Step step{};
+  std::transform(codes, codes + step.size(), step.begin(), e4m3_value);
+  return step;
+}
+
+// It sums in FP32, where the real unit keeps fewer bits.
+void wgmma_e4m3(const Instruction& in, size_t count) {
+  const uint64_t a = in[count], b = in[count + 1];
+  require(!std::strstr(in.text, "}, {") && a >> 62 == 1 && b >> 62 == 1,
+          "e4m3 wgmma has a model only for two swizzled descriptors");
+  const bool accumulate = in[count + 2];
+  std::vector<float*> sums(count);
+  for (size_t i = 0; i < count; ++i) sums[i] = static_cast<float*>(in.operands[i]->target);
+  thread().open_products.push_back([=] {
+    for (uint32_t half = 0; half < 2; ++half) {
+      const uint32_t first = thread().flat / 32 % 4 * 16 + lane() / 4;
+      const std::array rows = {read_e4m3_half(a, first, half), read_e4m3_half(a, first + 8, half)};
+      for (uint32_t i = 0; i < count; ++i) {
+        const Step column = read_e4m3_half(b, i / 4 * 8 + lane() % 4 * 2 + i % 2, half);
+        *sums[i] = std::inner_product(column.begin(), column.end(), rows[i / 2 % 2].begin(),
+                                      accumulate || half > 0 ? *sums[i] : 0.0f);
+      }
+    }
+  });
+}
+
 // Shared memory is read, and the accumulator written, only when the thread waits.
-void wgmma_bf16(const Instruction& in) {
-  require(in.has("k16.f32.bf16.bf16"), "only BF16 wgmma has a model");
+void wgmma(const Instruction& in) {
+  const auto value = in.has(".f16.f16") ? f16_value : bf16_value;
   const size_t count = std::stoul(std::string(in.opcode.substr(in.opcode.find("m64n") + 4))) / 2;
+  if (in.has("k32.f32.e4m3.e4m3")) return wgmma_e4m3(in, count);
+  require(in.has("k16.f32"), "no model of this wgmma");
   const bool from_registers = std::strstr(in.text, "}, {");
   const size_t second = count + (from_registers ? 4 : 1);
   const uint64_t a = in[count], b = in[second];
@@ -46,8 +79,7 @@ void wgmma_bf16(const Instruction& in) {
   if (from_registers) {
     const WarpRegisters fragment(in, count, 4);
     for (size_t i = 0; i < 32; ++i) {
-      held[i / 16][i % 16] =
-          bf16_value(fragment.element(i / 8 % 2 * 2 + i / 16, lane() / 4, i % 8));
+      held[i / 16][i % 16] = value(fragment.element(i / 8 % 2 * 2 + i / 16, lane() / 4, i % 8));
     }
   }
   std::vector<float*> sums(count);
@@ -56,10 +88,11 @@ void wgmma_bf16(const Instruction& in) {
   thread().open_products.push_back([=] {
     std::array<Step, 2> rows = held;
     for (uint32_t half = 0; half < 2 && !from_registers; ++half) {
-      rows[half] = read_step(a, a_mn_major, thread().flat / 32 % 4 * 16 + 8 * half + lane() / 4);
+      rows[half] =
+          read_step(a, a_mn_major, thread().flat / 32 % 4 * 16 + 8 * half + lane() / 4, value);
     }
     for (uint32_t i = 0; i < count / 2; ++i) {
-      const Step column = read_step(b, b_mn_major, i / 2 * 8 + lane() % 4 * 2 + i % 2);
+      const Step column = read_step(b, b_mn_major, i / 2 * 8 + lane() % 4 * 2 + i % 2, value);
       for (size_t half = 0; half < 2; ++half) {
         float& sum = *sums[i / 2 * 4 + 2 * half + i % 2];
         sum = std::inner_product(column.begin(), column.end(), rows[half].begin(),
@@ -89,7 +122,7 @@ void stmatrix_x4(const Instruction& in) {
 }
 
 const bool kAdded = add_handlers({
-    {"wgmma.mma_async", wgmma_bf16},
+    {"wgmma.mma_async", wgmma},
     {"wgmma.commit_group",
      [](const Instruction&) {
        thread().products.push_back(std::exchange(thread().open_products, {}));

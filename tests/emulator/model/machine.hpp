@@ -94,6 +94,7 @@ bool add_handlers(Handlers handlers);
 
 float bf16_value(uint16_t code);
 uint16_t bf16_code(float value);
+float f16_value(uint16_t code);
 float e4m3_value(uint8_t code);
 float e2m1_value(uint8_t code);
 float e8m0_value(uint8_t code);

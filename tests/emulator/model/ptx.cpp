@@ -81,6 +81,17 @@ void copy_tensor(const Instruction& in) {
   }
 }
 
+void bulk_load(const Instruction& in) {
+  const uint32_t to = in[0], bytes = in[2], barrier = in[3];
+  const auto* from = reinterpret_cast<const void*>(in[1]);
+  require((to | bytes | in[1]) % 16 == 0, "a misaligned bulk copy");
+  std::memset(shared_bytes(to, bytes), 0xff, bytes);
+  cluster().unordered.push_back([=] {
+    std::memcpy(shared_bytes(to, bytes), from, bytes);
+    signal_mbarrier(barrier, 0, -int64_t{bytes});
+  });
+}
+
 // The answer is opaque: here it is the index plus one, in the first 8 bytes.
 void try_cancel(const Instruction& in) {
   require(!block().refused_cancel, "a request to cancel followed a refusal");
@@ -123,6 +134,7 @@ const bool kAdded = add_handlers({
     {"barrier.cluster.wait", wait_for_cluster},
     {"mapa", [](In in) { in.set(0, in_block(in[1], in[2])); }},
     {"cp.async.bulk.tensor", copy_tensor},
+    {"cp.async.bulk.shared", bulk_load},
     {"cp.async.bulk.commit_group",
      [](In) { thread().copies.push_back(std::exchange(thread().open_copies, {})); }},
     {"cp.async.bulk.wait_group", [](In in) { finish_copies(in[0]); }},
