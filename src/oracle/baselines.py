@@ -11,7 +11,10 @@ from torch import nn
 from .case import Case
 from .errors import BadInput, is_out_of_memory, summarize, users_code
 from .op_file import require
-from .problem import Problem, state_of
+from .problem import Problem
+from .scope import Scope
+from .state import state_of
+from .target import Target
 
 EAGER = "eager"
 WARM_UP_CALLS = 2
@@ -34,6 +37,16 @@ def _copy_weights(source: nn.Module, target: nn.Module, file: Path) -> None:
         theirs_tensor.copy_(ours_tensor)
 
 
+def _build_rival(problem: Problem, module: ModuleType, file: Path) -> nn.Module:
+    require(module, "ModelNew", "a torch.nn.Module with the op's constructor and forward")
+    target = Target(module, "ModelNew")
+    scope: Scope = module.__scope__
+    if scope.dtype == torch.float32:
+        scope.dtype = problem.scope.dtype
+    with users_code(file, "constructing ModelNew"), scope.entered():
+        return problem.build(lambda: target.build((problem.init_args, problem.init_kwargs)))
+
+
 class Baselines:
     """The baselines of one shape. A ModelNew is built at once, so a broken one shows early."""
 
@@ -46,13 +59,7 @@ class Baselines:
         if problem.request.baseline in (EAGER, "both"):
             self.functions[EAGER] = problem.model
         for name, file in self._files.items():
-            model_class = require(
-                modules[name],
-                "ModelNew",
-                "a torch.nn.Module with the constructor and forward of the op's Model",
-            )
-            with users_code(file, "constructing ModelNew"):
-                model = problem.build(model_class)
+            model = _build_rival(problem, modules[name], file)
             _copy_weights(problem.model, model, file)
             self.functions[name] = model
 

@@ -102,6 +102,9 @@ class Case:
         own = self.own[position]
         floor = floor_for(slot.dtype, self.problem.request)
         if self.truth is None:
+            # Nothing else then shows that a float32 output went through a narrower type.
+            for dtype in self.problem.autocast_dtypes:
+                floor |= floor_for(dtype, self.problem.request)
             return Expectation(Yardstick(own), EXACT, _overridden(floor, self.problem.request), [])
         truth = self.truth[position]
         yardstick = Yardstick(truth)

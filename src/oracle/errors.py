@@ -7,6 +7,8 @@ from pathlib import Path
 
 import torch
 
+from .watch import is_users
+
 
 class OracleError(Exception):
     exit_code = 2
@@ -31,11 +33,15 @@ def summarize(error: BaseException) -> str:
 
 
 def _locate(error: BaseException, file: Path) -> str:
-    """The deepest line of the user's file, or of a sibling that it imports."""
+    """The deepest line in a file of the user's."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}:{error.lineno}"
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if Path(frame.filename).parent == file.parent]
+    own = [
+        frame
+        for frame in frames
+        if Path(frame.filename).is_file() and is_users(Path(frame.filename), file.parent)
+    ]
     return f"{own[-1].filename}:{own[-1].lineno}" if own else str(file)
 
 
@@ -55,6 +61,8 @@ def users_code(file: Path, doing: str) -> Iterator[None]:
         advice = ""
         if isinstance(error, ModuleNotFoundError):
             advice = " Install it, or name a Python that has it with --python."
+        elif isinstance(error, FileNotFoundError):
+            advice = " Put the file beside the op, or correct its path."
         raise BadInput(
             f"{_locate(error, file)}: {summarize(error)} (while {doing}).{advice}"
         ) from error

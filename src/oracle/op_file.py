@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,10 +14,12 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from .errors import BadInput, users_code
+from .named import import_package
 from .request import Overrides
+from .scope import Scope, load_in_scope
+from .sources import is_plain
 
 _module_numbers = itertools.count()
-_siblings: set[str] = set()
 
 
 class _Redirect(TorchFunctionMode):
@@ -47,7 +50,10 @@ class _Redirect(TorchFunctionMode):
 def placed_on(device: torch.device) -> Iterator[None]:
     """New tensors are made on `device`, wherever the user's code asks for them."""
     with device, _Redirect(device):
-        yield
+        try:
+            yield
+        finally:
+            torch.set_default_device(None)  # The op's own choice must not outlast it.
 
 
 def _bound_names(statement: ast.stmt) -> set[str]:
@@ -83,31 +89,44 @@ def _apply(overrides: Overrides, tree: ast.Module, file: Path) -> None:
     tree.body = body
 
 
-def _make_siblings_importable(folder: Path) -> None:
-    # Another op's `helpers.py` must not stand in for this one's.
-    for name, module in list(sys.modules.items()):
-        if Path(vars(module).get("__file__") or "/").parent.as_posix() in _siblings - {str(folder)}:
-            del sys.modules[name]
-    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry not in _siblings)]
-    _siblings.add(str(folder))
+def package_of(file: Path, tree: ast.Module) -> list[Path]:
+    """The folders of the package that an op with relative imports is in, outermost first."""
+    levels = [node.level for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    folders = list(file.parents)[: max(levels, default=0)]
+    while folders and (folders[-1].parent / "__init__.py").is_file() and folders[-1].name:
+        folders.append(folders[-1].parent)
+    return folders[::-1]
 
 
-def load_module(file: Path, overrides: Overrides) -> ModuleType:
+def run_file(scope: Scope, overrides: Overrides) -> ModuleType:
+    file = scope.file
     try:
         source = file.read_bytes()
     except OSError as error:
         raise BadInput(f"cannot read {file}: {error.strerror}. Check the path.") from None
     module = ModuleType(f"hawkeye_op_{next(_module_numbers)}")
     module.__file__ = str(file)
-    if sys.path[:1] != [str(file.parent)]:
-        _make_siblings_importable(file.parent)
     # Dataclasses and torch.compile look a class's module up by name.
     sys.modules[module.__name__] = module
-    with users_code(file, "importing it"):
+    with users_code(file, "importing it"), scope.watched():
         tree = ast.parse(source, str(file))
         _apply(overrides, tree, file)
+        if folders := package_of(file, tree):
+            module.__package__ = import_package(folders)
         exec(compile(tree, str(file), "exec", dont_inherit=True), vars(module))
     return module
+
+
+def load_module(file: Path, overrides: Overrides) -> ModuleType:
+    """Runs a file in a scope of its own, which it keeps as `__scope__`."""
+
+    def load(scope: Scope) -> ModuleType:
+        module = run_file(scope, overrides)
+        torch.set_default_device(None)
+        vars(module)["__scope__"] = scope
+        return module
+
+    return load_in_scope(Path(os.path.abspath(file)), load)
 
 
 def require(module: ModuleType, name: str, what: str) -> Any:
@@ -118,10 +137,4 @@ def require(module: ModuleType, name: str, what: str) -> Any:
 
 def constants_of(module: ModuleType) -> dict[str, Any]:
     """The module-level values that --set can usefully override."""
-
-    def is_plain(value: Any) -> bool:
-        if isinstance(value, tuple | list):
-            return len(value) <= 16 and all(map(is_plain, value))
-        return isinstance(value, int | float | str | torch.dtype)
-
     return {k: v for k, v in vars(module).items() if not k.startswith("_") and is_plain(v)}

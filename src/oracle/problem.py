@@ -1,8 +1,8 @@
 """An op at one shape on one device: its model, its inputs, and how to call it."""
 
 import dataclasses
-import inspect
 import random
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -13,16 +13,23 @@ from unittest import mock
 
 import torch
 from torch import nn
-from torch.utils._pytree import TreeSpec, tree_flatten, tree_map, tree_unflatten
+from torch.utils._pytree import TreeSpec, tree_unflatten
 
+from . import autocast
+from .arguments import Effects, as_arguments, by_name, flatten, leaf_names
 from .errors import BadInput, OracleError, users_code
-from .op_file import load_module, placed_on, require
+from .op_file import placed_on, require, run_file
 from .request import OpRequest, Overrides, format_set
+from .scope import Scope, load_in_scope
+from .sources import Calls, plain_attributes, readable
+from .state import attribute_tables, move, move_model, state_of
+from .target import Target
 from .tensors import KERNEL_DTYPES, dtype_name, storage_key, tensors_in
-from .trace import DrawTrace, ForwardTrace, OneStepRecurrence
+from .trace import DrawTrace, ForwardTrace, OneStepRecurrence, OperatorMode, operator_name
 
 CPU = torch.device("cpu")
 MOST_AXES = 8
+HALF_DTYPES = (torch.bfloat16, torch.float16)
 
 
 @dataclass(frozen=True)
@@ -56,45 +63,26 @@ class Inputs:
         return [float(leaf) for leaf in self.leaves if isinstance(leaf, int | float)]
 
     def arguments(self) -> Any:
+        """`(args, kwargs)`, in containers and objects that no other call has."""
         tensors = iter(self.tensors)
         return tree_unflatten(
             [next(tensors) if x is ... else x for x in self.leaves], self.structure
         )
 
 
-def named_leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = vars(value)
-    elif hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict | list | tuple):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from named_leaves(f"{name}.{key}".lstrip("."), item)
-    else:
-        yield name, value
+class _SameTypes(OperatorMode):
+    """Refuses a product of two types, as every device but meta does."""
 
+    PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "convolution")
 
-def output_tensors(result: Any) -> dict[str, torch.Tensor]:
-    leaves = named_leaves("" if isinstance(result, dict) else "out", result)
-    return {name: leaf for name, leaf in leaves if isinstance(leaf, torch.Tensor)}
-
-
-def state_of(model: nn.Module) -> list[tuple[str, str, torch.Tensor]]:
-    """Name, role and tensor: parameters, then buffers, then other tensor attributes."""
-    state: list[tuple[str, str, torch.Tensor]] = [
-        (n, "parameter", t) for n, t in model.named_parameters()
-    ]
-    state += [(name, "buffer", tensor) for name, tensor in model.named_buffers()]
-    seen = {id(tensor) for _, _, tensor in state}
-    for prefix, module in model.named_modules():
-        public = {
-            key: value for key, value in vars(module).items() if not isinstance(value, nn.Module)
-        }
-        for name, leaf in named_leaves(prefix, public):
-            if isinstance(leaf, torch.Tensor) and id(leaf) not in seen:
-                seen.add(id(leaf))
-                state.append((name, "attribute", leaf))
-    return state
+    def intercept(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if (
+            operator_name(func) in self.PRODUCTS
+            and func._overloadname == "default"
+            and len({tensor.dtype for tensor in tensors_in(args)}) > 1
+        ):
+            raise RuntimeError(f"the operands of {operator_name(func)} differ in dtype")
+        return func(*args, **kwargs)
 
 
 @contextmanager
@@ -113,25 +101,6 @@ def _fresh_seed() -> Iterator[None]:
         yield
 
 
-def _as_arguments(value: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    if isinstance(value, dict):
-        return (), value
-    if value is None:
-        return (), {}
-    return (tuple(value) if isinstance(value, list | tuple) else (value,)), {}
-
-
-def _argument_names(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> dict[str, Any]:
-    """The arguments by name, in the order given."""
-    parameters = inspect.signature(function).parameters.values()
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return {
-        names[i] if i < len(names) else f"arg{i}": value for i, value in enumerate(args)
-    } | kwargs
-
-
 class Problem:
     def __init__(
         self,
@@ -146,19 +115,27 @@ class Problem:
         self.device = device
         # Only a dry run builds away from the CPU: constructors are free to use NumPy or `.item()`.
         self._build_on = build_on or CPU
+        load_in_scope(self.file, lambda scope: self._load(scope, overrides))
+
+    def _load(self, scope: Scope, overrides: Overrides) -> None:
+        self.scope = scope
+        autocast.requested.clear()
+        autocast.direct_to(self.device)
         with placed_on(self._build_on):
-            self.module = load_module(self.file, overrides)
+            self.module = run_file(scope, overrides)
         self._get_inputs = require(
             self.module, "get_inputs", "a function that returns forward's arguments as a list"
         )
-        with users_code(self.file, "running get_init_inputs"), placed_on(self._build_on):
-            self.init_args, self.init_kwargs = _as_arguments(
-                getattr(self.module, "get_init_inputs", list)()
-            )
-        with users_code(self.file, "constructing Model"):
-            self.model = self.build(require(self.module, "Model", "a torch.nn.Module of that name"))
+        self.target = Target(self.module, self.request.name)
+        with self.running("running get_init_inputs"), placed_on(self._build_on):
+            init_inputs: Any = getattr(self.module, "get_init_inputs", list)()
+        reads = scope.watch.reads
+        with self.running(f"constructing {self.target.name}"):
+            self.model = self.build(lambda: self.target.build(init_inputs))
+        self.constructor_reads_files = scope.watch.reads > reads
+        self.init_args, self.init_kwargs = self.target.arguments
 
-        self._draw_on = device
+        self._draw_on = self.device
         self._placing: Callable[[], AbstractContextManager[None]] = nullcontext
         self._state: list[torch.Tensor] = []
         self._weights: list[torch.Tensor] = []
@@ -166,34 +143,31 @@ class Problem:
         self.inputs: list[Slot] = []
         self.outputs: list[Slot] = []
         self.draw_seconds = 0.0
+        self.calls = Calls()
         self._survey()
+        self.autocast_dtypes = set(autocast.requested)
 
-    def build(self, model_class: Any) -> nn.Module:
+    @contextmanager
+    def running(self, doing: str) -> Iterator[None]:
+        """The setting in which the user's code runs, and its faults are reported."""
+        autocast.direct_to(self.device)
+        with users_code(self.file, doing), self.scope.watched():
+            yield
+
+    def build(self, construct: Callable[[], nn.Module]) -> nn.Module:
         with placed_on(self._build_on):
-            model = model_class(*self.init_args, **self.init_kwargs)
-        if not isinstance(model, nn.Module):
-            raise BadInput(f"{self.file}: {model_class.__name__} must be a torch.nn.Module.")
-        model.to(self.device).train(self.request.train)
-        for module in model.modules():
-            for key, value in vars(module).items():
-                if (
-                    not key.startswith("__")
-                    and type(value) in (torch.Tensor, list, tuple)
-                    and tensors_in(value)
-                ):
-                    vars(module)[key] = self._move(value)
-        return model
-
-    def _move(self, tree: Any) -> Any:
-        return tree_map(lambda x: x.to(self.device) if isinstance(x, torch.Tensor) else x, tree)
+            model = construct()
+        move_model(model, self.device)
+        return model.train(self.request.train)
 
     def draw(self) -> Inputs:
         """New arguments from get_inputs, with the model's own weights."""
         began = time.perf_counter()
-        with users_code(self.file, "running get_inputs"), _fresh_seed():
+        with self.running("running get_inputs"), _fresh_seed():
             with placed_on(self._draw_on):
                 drawn = self._get_inputs()
-            leaves, structure = tree_flatten(self._move(_as_arguments(drawn)))
+            leaves, structure = flatten(as_arguments(drawn, self.model.forward))
+            leaves = [move(x, self.device) if torch.is_tensor(x) else x for x in leaves]
         self.draw_seconds = time.perf_counter() - began
         tensors = [leaf.detach() for leaf in tensors_in(leaves)]
         expected = [(slot.dtype, slot.shape) for slot in self.inputs if slot.role == "argument"]
@@ -204,6 +178,12 @@ class Problem:
             )
         placeholders = [... if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
         return Inputs(tensors + self._weights, placeholders, structure)
+
+    @contextmanager
+    def setting_of_forward(self) -> Iterator[None]:
+        casting = autocast.on_meta() if self.device.type == "meta" else nullcontext()
+        with self.scope.entered(), casting, self._placing():
+            yield
 
     def bind(
         self, inputs: Inputs, function: Callable[..., Any] | None = None
@@ -216,17 +196,25 @@ class Problem:
         for holder, value in zip(self._state, inputs.tensors[self.argument_count :], strict=True):
             holder.data = value
         args, kwargs = inputs.arguments()
+        named = by_name(self.model.forward, args, kwargs)
         forward = self.model if function is None else function
+        autocast.direct_to(self.device)
+        self.scope.activate()
+        # Entering the scope takes microseconds, which a baseline should not be charged.
+        needs_scope = self.forward_reads_files or self.scope.dtype != torch.float32
+        needs_scope |= self.scope.grad_enabled or self.device.type == "meta"
+        setting = self.setting_of_forward if needs_scope else self._placing
 
         def call() -> list[torch.Tensor]:
-            with self._placing():
+            with setting():
                 result = forward(*args, **kwargs)
-            return [*output_tensors(result).values(), *(inputs.tensors[i] for i in updated)]
+            outputs = self.effects.outputs(result, named)
+            return [*outputs, *(inputs.tensors[i] for i in updated)]
 
         return call
 
     def run(self, inputs: Inputs) -> list[torch.Tensor]:
-        with users_code(self.file, "running forward"):
+        with self.running("running forward"):
             results = self.bind(inputs)()
         if [tuple(result.shape) for result in results] != [slot.shape for slot in self.results]:
             raise BadInput(
@@ -256,61 +244,87 @@ class Problem:
         with DrawTrace() as trace:
             return self.draw(), trace
 
-    def _first_call(self, inputs: Inputs) -> tuple[dict[str, torch.Tensor], ForwardTrace]:
+    def _traced_call(self, inputs: Inputs) -> list[torch.Tensor]:
         args, kwargs = inputs.arguments()
+        named = by_name(self.model.forward, args, kwargs)
+        self.effects, self.trace = Effects(named), ForwardTrace()
+        is_dry = self.device.type == "meta"
+        shortcut = OneStepRecurrence(self.trace) if is_dry else nullcontext()
+        with self.running("running forward"), self.setting_of_forward(), shortcut:
+            with _SameTypes() if is_dry else nullcontext(), self.trace, self.calls.watching():
+                result = self.model(*args, **kwargs)
+            self.effects.note(result, named)
+            return self.effects.outputs(result, named)
 
-        def traced() -> tuple[dict[str, torch.Tensor], ForwardTrace]:
-            trace = ForwardTrace()
-            shortcut = OneStepRecurrence(trace) if self.device.type == "meta" else nullcontext()
-            with users_code(self.file, "running forward"), self._placing(), shortcut, trace:
-                return output_tensors(self.model(*args, **kwargs)), trace
-
+    def _first_call(self, inputs: Inputs) -> list[torch.Tensor]:
         try:
-            return traced()
+            return self._traced_call(inputs)
         except BadInput:
             # A forward that names a device, or makes tensors without one, needs steering. That
             # costs host time in every call, so it is not the default.
             self._placing = lambda: placed_on(self.device)
-            return traced()
+        try:
+            return self._traced_call(inputs)
+        except BadInput as error:
+            advice = self._dtype_advice(inputs, str(error.__cause__)) + self.target.doubt
+            raise BadInput(f"{error}{advice}") from error.__cause__
+
+    def _dtype_advice(self, inputs: Inputs, message: str) -> str:
+        half = next((t.dtype for t in inputs.tensors if t.dtype in HALF_DTYPES), None)
+        wide = [n for n, t in self.model.named_parameters() if t.dtype == torch.float32]
+        if not (half and wide and re.search("type|half|bfloat16", message, re.IGNORECASE)):
+            return ""
+        return (
+            f" The inputs are {dtype_name(half)} and the parameter {wide[0]} is float32. Call "
+            f"torch.set_default_dtype({half}) at the top of the file, or name a function that "
+            f"returns the module after .to({half})."
+        )
 
     def _survey(self) -> None:
         """Learns the signature from one traced draw and call."""
         drawn, draw_trace = self._first_draw()
         self.argument_count = len(drawn.tensors)
         self.free = [i for i, tensor in enumerate(drawn.tensors) if draw_trace.is_free(tensor)]
+        reads = self.scope.watch.reads
         if any(nn.parameter.is_lazy(parameter) for parameter in self.model.parameters()):
             self._first_call(drawn)
         state = state_of(self.model)
         self._state = [tensor for _, _, tensor in state]
-        for module in self.model.modules():
-            for attributes in (vars(module), module._buffers):
-                plain = {
-                    k: v
-                    for k, v in attributes.items()
-                    if v is None or isinstance(v, torch.Tensor | int | float)
-                }
-                self._bindings.append((attributes, plain))
+        for attributes in attribute_tables(self.model):
+            plain = {
+                k: v
+                for k, v in attributes.items()
+                if v is None or isinstance(v, torch.Tensor | int | float)
+            }
+            self._bindings.append((attributes, plain))
+        self.fixed = plain_attributes(self.model)
 
-        outputs, self.trace = self._first_call(drawn)
+        outputs = self._first_call(drawn)
+        self.forward_reads_files = self.scope.watch.reads > reads
         self._weights = [tensor.detach() for tensor in self._state]
         self.rebinds_state = any(
             isinstance(now[key], torch.Tensor) and now[key] is not value
             for now, before in self._bindings
             for key, value in before.items()
         )
-        leaves = list(named_leaves("", _argument_names(self.model.forward, *drawn.arguments())))
+        arguments = by_name(self.model.forward, *drawn.arguments())
+        leaves = list(zip(leaf_names(arguments), drawn.leaves, strict=True))
         self.scalars = [(name, float(x)) for name, x in leaves if isinstance(x, int | float)]
-        named = [(name, "argument", x) for name, x in leaves if isinstance(x, torch.Tensor)]
-        if len(named) != self.argument_count:
-            raise BadInput(
-                f"{self.file}: get_inputs hides tensors in an object. Pass them as tensors, lists "
-                "or dicts."
-            )
+        self.fixed |= {
+            name: readable(value)
+            for name, value in (self.effects.settings | dict(leaves)).items()
+            if value is not ... and name not in dict(self.scalars)
+        }
+        names = [name for name, x in leaves if x is ...]
+        named = [(name, "argument", x) for name, x in zip(names, drawn.tensors, strict=True)]
         self.inputs = [
             self._slot(name, role, t, storage_key(t) in self.trace.written)
             for name, role, t in named + state
         ]
-        self.outputs = [self._slot(name, "output", t, False) for name, t in outputs.items()]
+        self.outputs = [
+            self._slot(name, "output", tensor, False)
+            for name, tensor in zip(self.effects.names, outputs, strict=True)
+        ]
         if not self.results:
             raise BadInput(
                 f"{self.file}: forward returns no tensor and updates none, so there is nothing to "
@@ -328,6 +342,4 @@ class Problem:
         return Slot(name, role, tensor.dtype, tuple(tensor.shape), updated)
 
     def constructor_values(self) -> dict[str, Any]:
-        parameters = inspect.signature(self.model.__init__).parameters.values()  # type: ignore[misc]
-        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        return defaults | _argument_names(self.model.__init__, self.init_args, self.init_kwargs)  # type: ignore[misc]
+        return self.target.constructor_values()

@@ -1,5 +1,6 @@
 """What the user asked for: OpRequest in src/evaluate/op.hpp, and the shapes that it names."""
 
+import os
 import random
 import re
 from dataclasses import dataclass, field, fields
@@ -16,6 +17,7 @@ RANDOM_RANGE_POINTS = 3
 @dataclass(frozen=True)
 class OpRequest:
     path: str
+    name: str = ""
     sets: list[str] = field(default_factory=list)
     ranges: list[str] = field(default_factory=list)
     baseline: str = "both"
@@ -32,7 +34,7 @@ class OpRequest:
 
     @property
     def file(self) -> Path:
-        return Path(self.path).absolute()
+        return Path(os.path.abspath(self.path))
 
     def timed_shapes(self) -> list[Overrides]:
         return [parse_set(text) for text in self.sets] or [{}]
