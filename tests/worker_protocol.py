@@ -23,7 +23,7 @@ class Worker:
         self._replies = {}
         architecture = json.loads((ROOT / f"taxonomy/{arch}.json").read_text())
         start = {
-            "protocol": 1,
+            "protocol": 2,
             "architectures": [architecture],
             "arch": arch,
             "python": "",

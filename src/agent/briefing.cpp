@@ -15,6 +15,10 @@ namespace hawkeye {
 namespace {
 
 constexpr size_t kOpSourceBytes = 40'000;
+constexpr size_t kExcerptBytes = 24'000;
+constexpr size_t kGraphBytes = 12'000;
+constexpr size_t kSettingsBytes = 4000;
+constexpr size_t kBriefShare = 6;  // Of those three, a brief opening has this part.
 constexpr size_t kQuotedKernelBytes = 60'000;
 
 /// A header without its guard, includes and blank lines.
@@ -37,7 +41,10 @@ std::vector<std::string> tensor_lines(const Signature& signature) {
                                 tensor.updated ? ", which you must update in place" : ""));
   }
   for (size_t i = 0; i < signature.outputs.size(); ++i) {
-    lines.push_back(fmt::format("call->out[{}]: {}", i, format_type(signature.outputs[i])));
+    const TensorInfo& tensor = signature.outputs[i];
+    lines.push_back(fmt::format("call->out[{}]: {}{}", i,
+                                tensor.name == "out" ? "" : tensor.name + ", ",
+                                format_type(tensor)));
   }
   for (size_t i = 0; i < signature.scalars.size(); ++i) {
     lines.push_back(fmt::format("call->scalars[{}]: {}, now {}", i, signature.scalars[i].name,
@@ -46,7 +53,30 @@ std::vector<std::string> tensor_lines(const Signature& signature) {
   return lines;
 }
 
-std::string signature_text(const RunRecord& run) {
+std::string excerpts_text(const OpInfo& op, size_t limit) {
+  std::vector<std::string> pieces;
+  size_t room = limit;
+  for (const auto& source : op.sources) {
+    if (source.excerpt.empty() || room < limit / 20) continue;
+    const std::string excerpt = clip(source.excerpt, std::min(room, limit / 2));
+    room -= std::min(room, excerpt.size());
+    pieces.push_back(
+        fmt::format("It runs this from {}:\n\n```python\n{}\n```", source.path, excerpt));
+  }
+  return pieces.empty() ? "" : '\n' + paragraphs(pieces) + '\n';
+}
+
+std::string computation_text(const OpInfo& op, size_t limit) {
+  if (op.graph) {
+    return fmt::format("The op as a graph:\n\n```\n{}\n```",
+                       trim(clip(describe_graph(*op.graph), limit)));
+  }
+  return fmt::format("The op has no graph{}. PyTorch runs: {}",
+                     op.untraced.empty() ? "" : ", because " + op.untraced,
+                     clip(join(op.operators, ", "), 1000));
+}
+
+std::string signature_text(const RunRecord& run, size_t share) {
   const OpInfo& op = run.opened->op;
   std::vector<std::string> pieces;
   if (op.shapes.size() > 1) {
@@ -59,14 +89,19 @@ std::string signature_text(const RunRecord& run) {
                            : fmt::format("With {} in place of the file's values:", shape.set);
     for (const auto& line : tensor_lines(shape)) text += "\n- " + line;
     for (const auto& [name, value] : shape.constructor) {
-      text += fmt::format("\n- to compile in: {} = {}", name, headline(value, 200));
+      text += fmt::format("\n- to compile in: {} = {}", name, clip(value, kSettingsBytes / share));
     }
+    std::vector<std::string> fixed;
+    fixed.reserve(shape.fixed.size());
+    for (const auto& [name, value] : shape.fixed) fixed.push_back(name + " = " + value);
+    if (!fixed.empty())
+      text += "\n- also fixed: " + clip(join(fixed, ", "), kSettingsBytes / share);
     pieces.push_back(text);
   }
   if (const auto& ranges = run.settings().op.ranges; !ranges.empty()) {
     pieces.push_back("It must also be correct for every size in " + join(ranges, " and ") + ".");
   }
-  pieces.push_back("PyTorch runs: " + clip(join(op.operators, ", "), 1000));
+  pieces.push_back(computation_text(op, kGraphBytes / share));
   for (const auto& warning : op.warnings) pieces.push_back("Warning: " + warning);
   return paragraphs(pieces);
 }
@@ -119,8 +154,10 @@ Draft starting_draft(const Search& search, const RunRecord& run, int agent,
   const bool from_best = run.best() && (cause == "plateau" || state.unseen.contains(run.best_id));
   if (!state.draft.source.empty() && !from_best) return state.draft;
   if (const auto* best = run.best()) return {run.source(*best), best->id};
-  const auto users = std::ranges::find(run.candidates, "user", &Attempt::origin);
-  if (users != run.candidates.end()) return {run.source(*users), users->id};
+  for (const char* origin : {"user", "generated"}) {
+    const auto seed = std::ranges::find(run.candidates, origin, &Attempt::origin);
+    if (seed != run.candidates.end()) return {run.source(*seed), seed->id};
+  }
   return {skeleton(search.prompts(), run.opened->op.shapes.front())};
 }
 
@@ -180,6 +217,10 @@ std::string reading_text(const Search& search, Length length) {
     sections.push_back(prompts.text(
         "grid.md", {{"index", trim(shelf.cell_index())}, {"headers", shelf.header_index()}}));
   }
+  sections.push_back(shelf.hooks_guide());
+  if (const std::string& obstacle = shelf.generated().obstacle; !obstacle.empty()) {
+    sections.push_back(prompts.text("unmatched", {{"obstacle", obstacle}}));
+  }
   if (!shelf.documents().empty()) {
     sections.push_back(prompts.text("documents.md", {{"index", shelf.document_index()}}));
   }
@@ -202,14 +243,19 @@ std::string opening(const Search& search, const RunRecord& run, const Briefed& n
   const std::string sections =
       paragraphs({reading_text(search, length), next.brief ? "" : ports_text(search, run, next),
                   record_text(prompts, run, next)});
-  return prompts.text("task.md", {{"name", run.started.name},
-                                  {"mode", settings.op.train ? "train" : "eval"},
-                                  {"source", trim(clip(read_file(run.op_file()), kOpSourceBytes))},
-                                  {"signature", signature_text(run)},
-                                  {"chip", chip_text(*run.opened)},
-                                  {"sections", sections.empty() ? "" : '\n' + sections + '\n'},
-                                  {"draft", draft_text(run, next.draft, length)},
-                                  {"budget", join(closing, " ")}});
+  const size_t share = next.brief ? kBriefShare : 1;
+  const std::string& callee = settings.op.name;
+  return prompts.text(
+      "task.md", {{"name", run.started.name},
+                  {"callee", callee.empty() ? "`Model.forward`" : "a call of `" + callee + "`"},
+                  {"excerpts", excerpts_text(run.opened->op, kExcerptBytes / share)},
+                  {"mode", settings.op.train ? "train" : "eval"},
+                  {"source", trim(clip(read_file(run.op_file()), kOpSourceBytes))},
+                  {"signature", signature_text(run, share)},
+                  {"chip", chip_text(*run.opened)},
+                  {"sections", sections.empty() ? "" : '\n' + sections + '\n'},
+                  {"draft", draft_text(run, next.draft, length)},
+                  {"budget", join(closing, " ")}});
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "agent/briefing.hpp"
 #include "agent/mcp.hpp"
 #include "agent/outcome.hpp"
+#include "evaluate/op_files.hpp"
 #include "support/error.hpp"
 
 namespace hawkeye {
@@ -59,6 +60,7 @@ ToolResult McpSession::open_op(Json arguments) {
   std::string arch = arguments.value("arch", "");
   if (fs::is_directory(path)) {
     run_ = Run::reopen(path);
+    run_->record().require_unedited_sources();
     RunSettings settings = run_->record().settings();
     settings.model = {};
     settings.context = defaults_.context;
@@ -66,7 +68,7 @@ ToolResult McpSession::open_op(Json arguments) {
     run_->start(settings);
   } else {
     RunSettings settings = defaults_;
-    settings.op.path = path;
+    name_op(settings.op, path);
     settings.op.sets = arguments.value("set", settings.op.sets);
     run_ = create_run(arguments.value("out", ""), settings, workers_for(arch));
   }

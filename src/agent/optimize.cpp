@@ -85,6 +85,7 @@ std::unique_ptr<Run> resume_run(const fs::path& folder, RunSettings settings) {
         "judge its kernels on other terms, use `hawkeye optimize --replay {}`.",
         folder.string());
   }
+  run->record().require_unedited_sources();
   if (!run->record().ended || Json(settings) != Json(stored)) run->start(settings);
   return run;
 }

@@ -5,6 +5,7 @@
 #include "agent/budget.hpp"
 #include "agent/passages.hpp"
 #include "agent/ranking.hpp"
+#include "evaluate/op_files.hpp"
 #include "library/knobs.hpp"
 #include "library/pool.hpp"
 #include "library/signature.hpp"
@@ -70,7 +71,7 @@ void Search::open(const Workers& workers) {
   Opened opened{.machine = first.machine(), .op = first.op(), .roofline = first.roofline()};
   if (!request.compile_only) opened.baseline_us = first.time_baselines(progress);
   say(opening_line(run_.view()->started.name, opened));
-  run_.append(std::move(opened));
+  run_.open(std::move(opened));
 }
 
 void Search::seed() {
@@ -84,6 +85,11 @@ void Search::seed() {
     seeds.push_back({{.origin = origin, .name = name}, source});
   };
   for (const auto& file : run_.user_kernels()) add("user", file.filename(), read_kernel_file(file));
+  if (const Generated& generated = shelf_->generated(); !generated.source.empty()) {
+    add("generated", generated.families, generated.source);
+  } else if (settings_.library) {
+    say("      no generated kernel: " + generated.obstacle);
+  }
   for (const auto& kernel : shelf_->kernels()) {
     if (kernel.may_serve(evaluators_.front()->op())) add("library", kernel.name, kernel.source);
   }
@@ -275,19 +281,23 @@ void Search::store_in_pool() const {
   // An untuned library kernel will be found where it is.
   if (!best || (best->origin == "library" && best->knobs.empty())) return;
   const OpRequest& terms = settings_.op;
-  const Json problem = {read_file(run->op_file()),
-                        terms.sets,
-                        terms.ranges,
-                        terms.train,
-                        terms.allow_tf32,
-                        terms.allow_libraries,
-                        terms.norm_tolerance,
-                        terms.element_tolerance,
-                        best->latest().device};
+  const auto& graph = run->opened->op.graph;
+  const std::string hash = graph ? graph_hash(*graph) : "";
+  const Json problem = {
+      graph ? hash : read_file(run->op_file()) + terms.name + sources_hash(run->sources()),
+      terms.sets,
+      terms.ranges,
+      terms.train,
+      terms.allow_tf32,
+      terms.allow_libraries,
+      terms.norm_tolerance,
+      terms.element_tolerance,
+      best->latest().device};
   try {
     user_pool().store(run->opened->machine.architecture,
                       {.op = run->started.name,
                        .problem = sha256(to_text(problem)),
+                       .graph = hash,
                        .pattern = loose_pattern(run->opened->op.shapes.front()),
                        .operators = run->opened->op.operators,
                        .source = run->source(*best),

@@ -82,8 +82,7 @@ ExitCode run_eval(const CLI::App& command, EvalFlags& flags) {
 Subcommand add_eval(CLI::App& app) {
   auto flags = std::make_shared<EvalFlags>();
   auto* command = app.add_subcommand("eval", "Compile, verify, time and profile one kernel");
-  command->add_option("OP", flags->op.path, "The op's Python file; or an export's folder, alone")
-      ->required();
+  add_op_argument(*command, flags->op, "; or an export's folder, alone")->required();
   command->add_option("KERNEL", flags->kernel, "The kernel's source file");
   command->add_flag("--quick", flags->quick,
                     "Fewer timed calls and no memory checker, as inside a run");

@@ -2,6 +2,7 @@
 #include "cli/shared_flags.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
+#include "target/target.hpp"
 
 namespace hawkeye::cli {
 namespace {
@@ -50,9 +51,9 @@ std::string format_graph(const Graph& graph) {
 }
 
 ExitCode run_inspect(const InspectFlags& flags) {
-  // A signature is the same on every chip, so none is looked for.
+  // Only autocast tells one chip's signature from another's, and only a GPU's from the host's.
   WorkerOptions options = flags.machine.worker_options();
-  options.arch = "cpu";
+  if (options.arch.empty()) options.arch = find_gpus().empty() ? "cpu" : "sm_90";
   log::status("loading the op ...");
   const OpInfo op = Worker(options).inspect(flags.op);
   if (flags.json) {
@@ -74,8 +75,9 @@ ExitCode run_inspect(const InspectFlags& flags) {
 
 Subcommand add_inspect(CLI::App& app) {
   auto flags = std::make_shared<InspectFlags>();
-  auto* command = app.add_subcommand("inspect", "Show an op's graph, and the tensors that its kernel gets");
-  command->add_option("OP", flags->op.path, "The op's Python file")->required();
+  auto* command =
+      app.add_subcommand("inspect", "Show an op's graph, and the tensors that its kernel gets");
+  add_op_argument(*command, flags->op)->required();
   add_json_flag(*command, flags->json);
   add_shape_flags(*command, flags->op);
   add_machine_flags(*command, flags->machine);

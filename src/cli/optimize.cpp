@@ -119,9 +119,7 @@ ExitCode run_optimize(const CLI::App& command, OptimizeFlags& flags) {
 Subcommand add_optimize(CLI::App& app) {
   auto flags = std::make_shared<OptimizeFlags>();
   CLI::App* command = app.add_subcommand("optimize", "Find a fast, verified kernel for an op");
-  auto* op =
-      command->add_option("OP.py", flags->settings.op.path, "A file with Model and get_inputs")
-          ->type_name("");
+  auto* op = add_op_argument(*command, flags->settings.op);
   auto* out =
       command
           ->add_option("--out", flags->out, "The run's folder (default: hawkeye-runs/OP-TIMESTAMP)")

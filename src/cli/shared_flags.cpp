@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "evaluate/op_files.hpp"
 #include "support/log.hpp"
 
 namespace hawkeye::cli {
@@ -31,6 +32,14 @@ void add_machine_flags(CLI::App& command, MachineFlags& flags) {
       .add_option("--taxonomy", flags.taxonomy, "A folder with your own architectures and cells")
       ->type_name("DIR")
       ->group(kGroup);
+}
+
+CLI::Option* add_op_argument(CLI::App& command, OpRequest& op, const std::string& more_help) {
+  return command
+      .add_option_function<std::string>(
+          "OP", [&op](const std::string& text) { name_op(op, text); },
+          "OP.py for its Model, or OP.py:NAME for a class or function in it" + more_help)
+      ->type_name("");
 }
 
 void add_shape_flags(CLI::App& command, OpRequest& op) {

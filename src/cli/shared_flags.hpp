@@ -21,6 +21,9 @@ struct MachineFlags {
 /// --arch, --python, --taxonomy, --device
 void add_machine_flags(CLI::App& command, MachineFlags& flags);
 
+/// The positional OP.py or OP.py:NAME.
+CLI::Option* add_op_argument(CLI::App& command, OpRequest& op, const std::string& more_help = "");
+
 /// --set, --range, --train: what the op is.
 void add_shape_flags(CLI::App& command, OpRequest& op);
 

@@ -7,6 +7,7 @@
 #include <list>
 #include <mutex>
 
+#include "evaluate/op_files.hpp"
 #include "model/wire.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -26,19 +27,7 @@ class OpenOps {
 
   /// Waits while every place is in use, so that a batch of many ops cannot fill the device.
   void use(const OpRequest& request, const std::function<void(Evaluator&)>& work) {
-    // With the file's text in the key, an edited op is loaded again.
-    Entry& entry = acquire(to_text(request) + sha256(read_file(request.path)));
-    const auto release = [this](Entry* used) {
-      const std::scoped_lock lock(mutex_);
-      --used->users;
-      released_.notify_all();
-    };
-    const std::unique_ptr<Entry, decltype(release)> lease(&entry, release);
-    {
-      const std::scoped_lock lock(entry.opening);
-      if (!entry.evaluator) entry.evaluator.emplace(worker_, request);
-    }
-    work(*entry.evaluator);
+    while (!try_to_use(request, work)) continue;
   }
 
  private:
@@ -48,6 +37,30 @@ class OpenOps {
     std::mutex opening;
     std::optional<Evaluator> evaluator;
   };
+
+  /// False if the op was open, and one of its sources has changed since.
+  bool try_to_use(const OpRequest& request, const std::function<void(Evaluator&)>& work) {
+    // With the file's text in the key, an edited op is loaded again.
+    Entry& entry = acquire(to_text(request) + sha256(read_file(request.path)));
+    const auto release = [this](Entry* used) {
+      const std::scoped_lock lock(mutex_);
+      --used->users;
+      released_.notify_all();
+    };
+    const std::unique_ptr<Entry, decltype(release)> lease(&entry, release);
+    {
+      const std::scoped_lock opening(entry.opening);
+      if (!entry.evaluator) {
+        entry.evaluator.emplace(worker_, request);
+      } else if (!compare_sources(request.path, entry.evaluator->op().sources).none()) {
+        const std::scoped_lock lock(mutex_);
+        entry.key.clear();
+        return false;
+      }
+    }
+    work(*entry.evaluator);
+    return true;
+  }
 
   Entry& acquire(const std::string& key) {
     std::unique_lock lock(mutex_);
@@ -131,7 +144,7 @@ Json answer_request(const std::string& line, Worker& worker, OpenOps& ops, OpReq
     if (!request) throw bad_input("a request must be one JSON object on one line.");
     answer["id"] = Json(wire::field(*request, "id"));
     check_request(*request);
-    op.path = fs::absolute(wire::text(*request, "op"));
+    name_op(op, fs::absolute(wire::text(*request, "op")));
     if (!request->contains("source")) {
       answer["op"] = worker.inspect(op);
       return answer;

@@ -10,7 +10,7 @@ HAWKEYE_DEFINE_JSON(OpRequest, path, name, sets, ranges, baseline, max_autotune,
                     compile_only)
 HAWKEYE_DEFINE_JSON(TensorInfo, name, dtype, shape, role, updated)
 HAWKEYE_DEFINE_JSON(Scalar, name, value)
-HAWKEYE_DEFINE_JSON(Signature, set, inputs, outputs, scalars, constructor, flops, bytes)
+HAWKEYE_DEFINE_JSON(Signature, set, inputs, outputs, scalars, constructor, fixed, flops, bytes)
 HAWKEYE_DEFINE_JSON(SourceFile, path, hash, excerpt)
 HAWKEYE_DEFINE_JSON(OpInfo, shapes, constants, operators, graph, untraced, sources, warnings)
 

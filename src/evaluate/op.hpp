@@ -52,6 +52,9 @@ struct Signature {
   std::vector<TensorInfo> outputs;
   std::vector<Scalar> scalars;
   std::map<std::string, std::string> constructor;  ///< Argument name to its Python repr.
+  /// What else is the same in every call, as reprs: the modules' plain attributes ("self.eps"), and
+  /// the arguments that are neither tensors nor scalars.
+  std::map<std::string, std::string> fixed;
   std::map<std::string, double> flops;  ///< Of matrix products as PyTorch runs them, by dtype.
   double bytes = 0;                     ///< Inputs read once and outputs written once.
 };
@@ -59,8 +62,8 @@ HAWKEYE_DECLARE_JSON(Signature);
 
 /// A file that the op ran or read, besides its own.
 struct SourceFile {
-  std::string path;
-  std::string hash;
+  std::string path;     ///< From the op's folder; for a library's, from where that is installed.
+  std::string hash;     ///< Empty for a library's, which is no part of a verdict's identity.
   std::string excerpt;  ///< The classes and functions in it that forward ran.
 };
 HAWKEYE_DECLARE_JSON(SourceFile);

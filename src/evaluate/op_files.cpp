@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "support/error.hpp"
 #include "support/text.hpp"
 
 namespace hawkeye {
@@ -35,62 +36,78 @@ std::vector<fs::path> files_of_module(const fs::path& folder, const std::string&
   return files;
 }
 
-/// Where a request names Python files: `op` is an OpRequest or an OpHandle.
-std::vector<Json*> op_paths(Json& request) {
-  if (!request.contains("op")) return {};
-  Json& op = request["op"];
-  if (!op.contains("request")) return {&op["path"]};
-  std::vector<Json*> paths = {&op["request"]["path"]};
-  for (Json& file : op["baseline_files"]) paths.push_back(&file);
-  return paths;
+std::vector<fs::path> files_in_strings(const fs::path& folder, const std::string& source) {
+  std::vector<fs::path> files;
+  for (const auto& piece : split(replace_all(source, "'", "\""), '"')) {
+    std::error_code ignored;
+    const bool is_inside = !piece.starts_with('/') && !contains(piece, "..");
+    if (is_inside && fs::is_regular_file(folder / piece, ignored))
+      files.push_back((folder / piece).lexically_normal());
+  }
+  return files;
 }
 
 }  // namespace
 
-std::vector<fs::path> imported_neighbours(const fs::path& python_file) {
+void name_op(OpRequest& op, const std::string& text) {
+  std::error_code ignored;
+  const size_t colon = text.rfind(':');
+  const std::string file = text.substr(0, colon);
+  const bool is_named = colon != std::string::npos && !fs::exists(text, ignored) &&
+                        text.find('/', colon) == std::string::npos &&
+                        (file.ends_with(".py") || fs::is_regular_file(file, ignored));
+  op.path = is_named ? file : text;
+  op.name = is_named ? text.substr(colon + 1) : "";
+  if (is_named && op.name.empty())
+    throw bad_input("{} has no name after its colon. Add a class or function of that file.", text);
+  if (op.name == "Model") op.name.clear();
+}
+
+std::vector<SourceFile> users_sources(const std::vector<SourceFile>& sources) {
+  std::vector<SourceFile> users = sources;
+  std::erase_if(users, [](const SourceFile& source) { return source.hash.empty(); });
+  return users;
+}
+
+fs::path source_path(const fs::path& op_file, const SourceFile& source) {
+  return op_file.parent_path() / source.path;
+}
+
+SourceChanges compare_sources(const fs::path& op_file, const std::vector<SourceFile>& sources) {
+  SourceChanges changes;
+  for (const auto& source : users_sources(sources)) {
+    const fs::path file = source_path(op_file, source);
+    if (std::error_code ignored; !fs::is_regular_file(file, ignored)) {
+      changes.missing.push_back(file.lexically_normal());
+    } else if (sha256(read_file(file)) != source.hash) {
+      changes.edited.push_back(file.lexically_normal());
+    }
+  }
+  return changes;
+}
+
+std::string sources_hash(const std::vector<SourceFile>& sources) {
+  std::set<std::string> files;
+  for (const auto& source : users_sources(sources))
+    files.insert(fs::path(source.path).filename().string() + source.hash);
+  return files.empty() ? "" : sha256(to_text(files));
+}
+
+std::vector<fs::path> named_neighbours(const fs::path& python_file) {
+  const fs::path folder = python_file.parent_path();
   std::set<fs::path> found = {python_file};
   for (std::vector<fs::path> unread = {python_file}; !unread.empty();) {
     const std::string source = read_file(unread.back());
     unread.pop_back();
     for (const auto& name : imported_names(source)) {
-      for (const auto& file : files_of_module(python_file.parent_path(), name)) {
+      for (const auto& file : files_of_module(folder, name)) {
         if (found.insert(file).second) unread.push_back(file);
       }
     }
+    for (const auto& file : files_in_strings(folder, source)) found.insert(file);
   }
   found.erase(python_file);
   return {found.begin(), found.end()};
-}
-
-void anchor_op_paths(Json& request) {
-  for (Json* path : op_paths(request))
-    *path = fs::absolute(path->get<std::string>()).lexically_normal();
-}
-
-Json pack_op_files(const Json& request) {
-  Json named = request;
-  Json files = Json::object();
-  for (const Json* path : op_paths(named)) {
-    const fs::path file = path->get<std::string>();
-    files[file] = read_file(file);
-    for (const auto& neighbour : imported_neighbours(file)) files[neighbour] = read_file(neighbour);
-  }
-  return files;
-}
-
-std::string unpack_op_files(Json& request, const fs::path& scratch) {
-  const auto files = request.value("files", std::map<std::string, std::string>());
-  const auto is_here = [](const auto& file) {
-    std::error_code ignored;
-    return fs::is_regular_file(file.first, ignored) && read_file(file.first) == file.second;
-  };
-  if (std::ranges::all_of(files, is_here)) return "";
-  std::string prefix = scratch / sha256(to_text(files)).substr(0, 16);
-  for (const auto& [path, content] : files) {
-    if (!fs::exists(prefix + path)) write_file(prefix + path, content);
-  }
-  for (Json* path : op_paths(request)) *path = prefix + path->get<std::string>();
-  return prefix;
 }
 
 }  // namespace hawkeye

@@ -30,6 +30,11 @@ void bind_openmp_threads(Command& command) {
     command.environment.emplace_back("OMP_PROC_BIND=true");
 }
 
+void name_target_device(Command& command, bool on_host) {
+  command.environment.emplace_back(on_host ? "HAWKEYE_TARGET_DEVICE=cpu"
+                                           : "HAWKEYE_TARGET_DEVICE=cuda");
+}
+
 Oracle::Oracle(const fs::path& python, int arena, bool on_host)
     : Oracle(python, arena, on_host, socket_pair()) {}
 
@@ -39,6 +44,7 @@ Oracle::Oracle(const fs::path& python, int arena, bool on_host,
   Command command{
       .arguments = {python, assets_folder() / "src/oracle/start.py"},
       .descriptors = {{kChannelDescriptor, sockets.second.get()}, {kArenaDescriptor, arena}}};
+  name_target_device(command, on_host);
   if (on_host) {
     bind_openmp_threads(command);
     // A kernel's outputs are allocated already, so a baseline's must not cost page faults.

@@ -48,4 +48,7 @@ struct OracleSession {
 /// wakes from sleep often share one core.
 void bind_openmp_threads(Command& command);
 
+/// Tells a dry run which device it stands for, since autocast's rules differ between them.
+void name_target_device(Command& command, bool on_host);
+
 }  // namespace hawkeye

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "evaluate/evaluator.hpp"
-#include "evaluate/op_files.hpp"
+#include "evaluate/parcel.hpp"
 #include "evaluate/worker_server.hpp"
 #include "support/channel.hpp"
 #include "support/error.hpp"
@@ -123,9 +123,19 @@ class Worker::Connection {
 
   const Machine& machine() const { return machine_; }
 
-  // Every request names all that it needs, so a new worker can take it as it is.
   Json request(Json message, const Progress& progress) {
-    if (elsewhere_) attach_op_files(message);
+    const auto parcel = elsewhere_ && message.contains("op") ? parcel_for(message) : nullptr;
+    if (!parcel) return deliver(message, progress);
+    parcel->label(message);
+    Json result = deliver(message, progress);
+    if (!result.contains("lacks_files")) return result;
+    parcel->enclose(message);
+    return deliver(message, progress);
+  }
+
+ private:
+  // Every request names all that it needs, so a new worker can take it as it is.
+  Json deliver(const Json& message, const Progress& progress) {
     std::shared_ptr<WorkerProcess> process = replace_if(nullptr);
     for (int restarts = 0;; ++restarts) {
       if (const auto reply = process->exchange(message, progress)) return result_of(*reply);
@@ -137,18 +147,42 @@ class Worker::Connection {
     }
   }
 
- private:
+  /// What the op reads when it runs on this machine; nothing if it cannot.
+  std::optional<std::vector<std::string>> watch_here(const Json& op) {
+    if (lacks_pytorch_) return std::nullopt;
+    Json against = Json::array();
+    for (const Json& file : op.value("baseline_files", Json::object())) against.push_back(file);
+    try {
+      if (!watcher_) {
+        watcher_ = std::make_unique<Worker>(
+            WorkerOptions{.architectures = options_.architectures,
+                          .arch = "cpu",
+                          .python = find_program(options_.python) ? options_.python : ""});
+      }
+      return watcher_
+          ->request({{"do", "files"}, {"op", op.value("request", op)}, {"against", against}})
+          .at("files")
+          .get<std::optional<std::vector<std::string>>>();
+    } catch (const Error& error) {
+      log::debug(error.what());
+      lacks_pytorch_ = error.code() == ExitCode::kMachineLacks;
+      return std::nullopt;
+    }
+  }
+
   /// An open op keeps the files that it was opened with, whatever is edited meanwhile.
-  void attach_op_files(Json& message) {
-    if (!message.contains("op")) return;
+  std::shared_ptr<const Parcel> parcel_for(Json& message) {
     anchor_op_paths(message);
     const std::string key = message["op"].value("key", "");
-    const std::scoped_lock lock(files_mutex_);
-    if (message.at("do") != "close") {
-      if (!op_files_.contains(key)) op_files_.emplace(key, pack_op_files(message));
-      message["files"] = op_files_.at(key);
+    const std::scoped_lock lock(parcels_mutex_);
+    if (message.at("do") == "close") {
+      parcels_.erase(key);
+      return nullptr;
     }
-    if (key.empty() || message.at("do") == "close") op_files_.erase(key);
+    if (parcels_.contains(key)) return parcels_.at(key);
+    auto parcel = std::make_shared<const Parcel>(message, watch_here(message["op"]));
+    if (!key.empty()) parcels_[key] = parcel;
+    return parcel;
   }
 
   /// Times from two kinds of card do not compare, and a scheduler may hand out another.
@@ -187,8 +221,10 @@ class Worker::Connection {
 
   WorkerOptions options_;
   bool elsewhere_;
-  std::mutex files_mutex_;
-  std::map<std::string, Json> op_files_;
+  std::mutex parcels_mutex_;  // Guards the next three.
+  std::map<std::string, std::shared_ptr<const Parcel>> parcels_;
+  std::unique_ptr<Worker> watcher_;
+  bool lacks_pytorch_ = false;
   Machine machine_;
   std::mutex mutex_;
   std::shared_ptr<WorkerProcess> process_;

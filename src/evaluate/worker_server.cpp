@@ -6,7 +6,7 @@
 
 #include "evaluate/diagnostics.hpp"
 #include "evaluate/evaluation.hpp"
-#include "evaluate/op_files.hpp"
+#include "evaluate/parcel.hpp"
 #include "evaluate/summary.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -30,6 +30,9 @@ Json serve_request(Workbench& bench, const Json& request, const Progress& progre
   if (action == "ping") return Json::object();
   if (action == "doctor") return examine_machine(bench);
   if (action == "inspect") return bench.ask_oracle("inspect", {{"op", request.at("op")}});
+  if (action == "files")
+    return bench.ask_oracle("files",
+                            {{"op", request.at("op")}, {"against", request.at("against")}});
   if (action == "compile")
     return compile_candidate(bench, request.at("candidate"), Libraries::kForbidden);
   const auto op = request.at("op").get<OpHandle>();
@@ -43,12 +46,13 @@ Json serve_request(Workbench& bench, const Json& request, const Progress& progre
 
 /// Errors name the user's own paths, and not those of our copies.
 Json serve_with_files(Workbench& bench, Json request, const Progress& progress) {
-  const std::string prefix = unpack_op_files(request, bench.scratch());
+  const auto prefix = unpack_parcel(request, bench.scratch());
+  if (!prefix) return {{"lacks_files", true}};
   try {
     return serve_request(bench, request, progress);
   } catch (const Error& error) {
-    if (prefix.empty()) throw;
-    throw Error(error.code(), replace_all(error.what(), prefix, ""));
+    if (prefix->empty()) throw;
+    throw Error(error.code(), replace_all(error.what(), *prefix, ""));
   }
 }
 

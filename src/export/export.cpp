@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <future>
-#include <set>
 
-#include "evaluate/op_files.hpp"
 #include "evaluate/oracle.hpp"
 #include "evaluate/toolchain.hpp"
 #include "export/folder.hpp"
@@ -59,15 +57,16 @@ std::string package_name(const RunRecord& run, const ExportOptions& options) {
 }
 
 /// Dry runs of the op, by src/export/survey/.
-Json survey_op(const RunRecord& run, const ExportOptions& options, const std::string& sources) {
+Json survey_op(const RunRecord& run, const ExportOptions& options) {
   const std::string& earlier = run.settings().python;
   const bool reuse = options.python.empty() && !earlier.empty() && find_program(earlier);
   const fs::path python = find_python(reuse ? earlier : options.python);
   const TemporaryFolder scratch;
   write_file(scratch.path() / "request.json",
-             to_text({{"op", run.op_request()}, {"sources", sources}}));
-  const auto done = run_command(
-      {{python, "-B", assets_folder() / "src/export/survey/start.py", scratch.path()}}, 1800);
+             to_text({{"op", run.op_request()}, {"sources", run.sources()}}));
+  Command command{{python, "-B", assets_folder() / "src/export/survey/start.py", scratch.path()}};
+  name_target_device(command, run.opened->machine.architecture.target == "cpu");
+  const auto done = run_command(command, 1800);
   if (!done.ok()) {
     throw machine_lacks(
         "{} could not load the op. It needs PyTorch 2.4 or later; name another with --python.\n{}",
@@ -79,17 +78,12 @@ Json survey_op(const RunRecord& run, const ExportOptions& options, const std::st
   return reply;
 }
 
-/// Adds op.py and the modules that it imports from its folder. Returns those modules' names.
-std::set<std::string> add_op(const RunRecord& run, ExportFiles& files) {
-  const fs::path op = run.op_request().path;
-  files["op.py"] = read_file(op);
-  std::set<std::string> neighbours;
-  for (const auto& file : imported_neighbours(op)) {
-    const fs::path name = file.lexically_relative(op.parent_path());
-    files[name] = read_file(file);
-    neighbours.insert(name.begin()->stem());
-  }
-  return neighbours;
+/// Adds the op and all that it reads, where the survey has placed them.
+void add_op(const RunRecord& run, const Json& survey, ExportFiles& files) {
+  run.require_same_sources(survey.at("sources"));
+  for (const auto& [name, original] : survey.at("files").items())
+    files[name] = read_file(original.get<std::string>());
+  files.emplace(survey.at("interface").at("module"), survey.at("source_with_set"));
 }
 
 /// Adds kernel.so, where this machine can build it. Returns the compiler's version.
@@ -147,15 +141,9 @@ std::string signatures_text(const RunRecord& run) {
 
 /// Adds the Python package, the C interface and the README.
 void add_wrappers(const RunRecord& run, const Json& manifest, ExportFiles& files) {
-  const auto add = [&](const std::string& name, const std::string& content) {
-    if (!files.emplace(name, content).second) {
-      throw bad_input("the op imports {}, and an export has a file of that name. Rename the op's.",
-                      name);
-    }
-  };
   for (const auto& entry : fs::directory_iterator(assets_folder() / "src/export/runtime")) {
     if (entry.path().extension() == ".py")
-      add("_runtime" / entry.path().filename(), read_file(entry.path()));
+      files["_runtime" / entry.path().filename()] = read_file(entry.path());
   }
   const std::string package = manifest.at("package");
   std::string guard = package + "_H";
@@ -166,6 +154,8 @@ void add_wrappers(const RunRecord& run, const Json& manifest, ExportFiles& files
   const Verdict verdict = manifest.at("verdict");
   const std::map<std::string, std::string> values = {
       {"name", manifest.at("name")},
+      {"op", manifest.at("terms").at("path")},
+      {"target", run.settings().op.name.empty() ? "Model" : run.settings().op.name},
       {"package", package},
       {"guard", guard},
       {"arch", manifest.at("arch")},
@@ -192,14 +182,13 @@ void add_wrappers(const RunRecord& run, const Json& manifest, ExportFiles& files
   for (const auto& [name, asset] : templates) {
     std::string text(asset_text("src/export/templates/" + asset));
     for (const auto& [key, value] : values) text = replace_all(text, "{{" + key + "}}", value);
-    add(name, text);
+    files[name] = text;
   }
 }
 
 Json describe_export(const RunRecord& run, const RecordedCandidate& candidate) {
   const Machine& machine = run.opened->machine;
   OpRequest terms = run.settings().op;
-  terms.path = "op.py";
   terms.against.clear();
   terms.compile_only = false;
   const bool verified = candidate.latest().correct();
@@ -224,16 +213,13 @@ Json describe_export(const RunRecord& run, const RecordedCandidate& candidate) {
 Json export_kernel(const RunRecord& run, const ExportOptions& options) {
   const RecordedCandidate& candidate = choose_candidate(run, options);
   const std::string source = run.source(candidate);
+  run.require_unedited_sources();
   Json manifest = describe_export(run, candidate);
   manifest["package"] = package_name(run, options);
   require_replaceable(options.folder);
 
   ExportFiles files;
-  const auto neighbours = add_op(run, files);
-  std::string op_sources;
-  for (const auto& [name, content] : files) op_sources += content;
-  auto surveying =
-      std::async(std::launch::async, [&] { return survey_op(run, options, op_sources); });
+  auto surveying = std::async(std::launch::async, [&] { return survey_op(run, options); });
 
   files[manifest.at("kernel")] = source;
   const fs::path include = assets_folder() / "include";
@@ -244,11 +230,10 @@ Json export_kernel(const RunRecord& run, const ExportOptions& options) {
 
   const Json survey = surveying.get();
   for (const std::string warning : survey.at("warnings")) log::warning(warning);
-  const std::string module = run.settings().op.sets.empty() ? "op.py" : "op_with_set.py";
-  files.emplace(module, survey.at("source_with_set"));
+  add_op(run, survey, files);
+  manifest["terms"]["path"] = survey.at("op");
   manifest["toolchain"]["torch"] = survey.at("torch");
   manifest["interface"] = survey.at("interface");
-  manifest["interface"].update({{"module", module}, {"neighbours", neighbours}});
 
   add_wrappers(run, manifest, files);
   for (const char* key : {"cmake_language", "cmake_lines", "vendor_libraries"})

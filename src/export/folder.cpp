@@ -111,7 +111,7 @@ ExportedKernel read_export(const fs::path& folder) {
   ExportedKernel exported{.op = manifest.at("terms"),
                           .arch = manifest.at("arch"),
                           .file = folder / manifest.at("kernel").get<std::string>()};
-  exported.op.path = folder / "op.py";
+  exported.op.path = folder / exported.op.path;
   const std::string source = read_kernel_file(exported.file);
   exported.source = changed_headers(source, folder / "include", manifest.at("target")) + source;
   return exported;

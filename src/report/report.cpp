@@ -60,6 +60,7 @@ Json run_data(const RunRecord& run) {
     data["device"] = run.opened->machine.device ? run.opened->machine.device->name : "";
     data["baseline_us"] = run.opened->baseline_us;
     data["roofline"] = run.opened->roofline;
+    data["sources"] = run.opened->op.sources;
     data["signature"] = run.opened->op.shapes.front();
   }
   if (fs::exists(run.op_file())) data["op"] = read_file(run.op_file());

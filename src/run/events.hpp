@@ -22,7 +22,7 @@ struct Started {
   static constexpr const char* kType = "started";
   int version = kRunVersion;
   std::string hawkeye = HAWKEYE_VERSION;
-  std::string name;  ///< The op's: its file's stem, or its folder's name for an op.py.
+  std::string name;  ///< The op's, as op_name gives it.
   std::string time;  ///< UTC, ISO 8601.
   RunSettings settings;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "evaluate/op_files.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -97,6 +98,13 @@ void fold(RunRecord& run, Ended ended) {
   }
 }
 
+Error voided(const RunRecord& run, const std::string& files) {
+  return bad_input(
+      "{0} changed after the kernels in {1} were verified, so their verdicts are void. Verify them "
+      "again with `hawkeye optimize --replay {1}`, or restore the copies in {2}.",
+      files, run.folder.string(), (run.folder / "sources").string());
+}
+
 }  // namespace
 
 bool Step::productive() const { return std::ranges::any_of(answers, &Answered::productive); }
@@ -144,14 +152,40 @@ std::string RunRecord::source(const Attempt& candidate) const {
   return text;
 }
 
+fs::path RunRecord::mirrored_op_file() const {
+  return fs::absolute(folder / "sources" / fs::path(settings().op.path).relative_path());
+}
+
+std::vector<SourceFile> RunRecord::sources() const {
+  return opened ? users_sources(opened->op.sources) : std::vector<SourceFile>();
+}
+
 OpRequest RunRecord::op_request() const {
   OpRequest request = settings().op;
   std::error_code absent;
-  if (!fs::is_regular_file(request.path, absent) ||
-      read_file(request.path) != read_file(op_file())) {
-    request.path = fs::absolute(op_file()).string();
-  }
+  const bool is_intact = fs::is_regular_file(request.path, absent) &&
+                         read_file(request.path) == read_file(op_file()) &&
+                         compare_sources(request.path, sources()).missing.empty();
+  if (!is_intact)
+    request.path = fs::exists(mirrored_op_file()) ? mirrored_op_file() : fs::absolute(op_file());
   return request;
+}
+
+void RunRecord::require_unedited_sources() const {
+  const auto edited = compare_sources(op_request().path, sources()).edited;
+  if (!edited.empty()) throw voided(*this, join(edited, ", "));
+}
+
+void RunRecord::require_same_sources(const std::vector<SourceFile>& now) const {
+  for (const auto& source : sources()) {
+    // A dry run may leave a file unread, and a module on PYTHONPATH is not read from the copies.
+    const auto is_namesake = [&](const SourceFile& other) {
+      return fs::path(other.path).filename() == fs::path(source.path).filename();
+    };
+    if (std::ranges::any_of(now, is_namesake) &&
+        std::ranges::count(now, source.hash, &SourceFile::hash) == 0)
+      throw voided(*this, source.path);
+  }
 }
 
 const RecordedCandidate& RunRecord::root_of(const RecordedCandidate& descendant) const {

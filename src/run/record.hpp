@@ -83,9 +83,21 @@ struct RunRecord {
   /// The copy of the op file, as it was when the run began.
   fs::path op_file() const { return folder / "op.py"; }
 
-  /// The op's request, with the user's file if that is unchanged, since it may import its
-  /// neighbours, and else with the copy.
+  /// The op file among the copies of its sources, which lie around it as the originals did.
+  fs::path mirrored_op_file() const;
+
+  /// The files that the op ran or read when it was opened.
+  std::vector<SourceFile> sources() const;
+
+  /// The op's request, with the user's file if that is unchanged and none of its sources is gone,
+  /// and else with the copies.
   OpRequest op_request() const;
+
+  /// Throws bad_input if a source was edited, which voids every verdict.
+  void require_unedited_sources() const;
+
+  /// Throws bad_input unless the op has just been seen to read the same files as before.
+  void require_same_sources(const std::vector<SourceFile>& now) const;
 
   /// The oldest ancestor of a candidate, which may be itself.
   const RecordedCandidate& root_of(const RecordedCandidate& descendant) const;

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "evaluate/op_files.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -47,8 +48,9 @@ Error cannot_write(const fs::path& folder, int cause) {
 
 }  // namespace
 
-std::string op_name(const fs::path& op_file) {
-  const fs::path file = fs::absolute(op_file).lexically_normal();
+std::string op_name(const OpRequest& op) {
+  if (!op.name.empty()) return op.name;
+  const fs::path file = fs::absolute(op.path).lexically_normal();
   const std::string folder = file.parent_path().filename().string();
   return file.stem() == "op" && !folder.empty() ? folder : file.stem().string();
 }
@@ -69,7 +71,7 @@ Run::~Run() {
 std::unique_ptr<Run> Run::create(fs::path folder, const RunSettings& settings) {
   const std::string op_source = read_file(settings.op.path);
   for (const auto& kernel : settings.from) read_kernel_file(kernel);  // Before a folder is made.
-  if (folder.empty()) folder = claim_default_folder(op_name(settings.op.path));
+  if (folder.empty()) folder = claim_default_folder(op_name(settings.op));
   const auto holds_run = [&] {
     std::error_code absent;
     return fs::file_size(run_log_file(folder), absent) > 0 && !absent;
@@ -109,9 +111,40 @@ void Run::start(const RunSettings& settings) {
     const fs::path copy = user_kernel_copy(run->folder, i, settings.from[i]);
     if (!fs::exists(copy)) write_file(copy, read_kernel_file(settings.from[i]));
   }
-  append(Started{.name = op_name(settings.op.path),
+  append(Started{.name = op_name(settings.op),
                  .time = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
                  .settings = settings});
+}
+
+void Run::copy_sources(const std::vector<SourceFile>& sources) const {
+  const fs::path original = record_.op_request().path;
+  const fs::path mirror = record_.folder / "sources";
+  for (const auto& source : users_sources(sources)) {
+    const fs::path file = source_path(original, source);
+    const fs::path copy =
+        mirror / source_path(record_.settings().op.path, source).lexically_normal().relative_path();
+    // A worker on another machine may have read a file that is only there.
+    if (fs::exists(copy) || !fs::exists(file)) continue;
+    const std::string content = read_file(file);
+    if (sha256(content) != source.hash) {
+      throw bad_input(
+          "{} is not what the op read: it was edited meanwhile, or the worker has another file at "
+          "that path. Run the command again once they agree.",
+          file.lexically_normal().string());
+    }
+    write_file(copy, content);
+  }
+  if (fs::exists(mirror)) write_file(record_.mirrored_op_file(), read_file(record_.op_file()));
+}
+
+void Run::open(Opened opened) {
+  const View run = view();
+  run->require_same_sources(opened.op.sources);
+  // Read from the copies, a module on PYTHONPATH would get another path.
+  if (!run->sources().empty() && run->op_request().path != run->settings().op.path)
+    opened.op.sources = run->opened->op.sources;
+  copy_sources(opened.op.sources);
+  append(std::move(opened));
 }
 
 void Run::append(Event event) {
@@ -160,7 +193,7 @@ void Run::reserve_space() {
 
 void Run::discard() {
   std::error_code ignored;
-  fs::remove_all(record_.folder / "from", ignored);
+  for (const char* copies : {"from", "sources"}) fs::remove_all(record_.folder / copies, ignored);
   for (const auto& path : {record_.op_file(), run_log_file(record_.folder), record_.folder}) {
     fs::remove(path, ignored);
   }

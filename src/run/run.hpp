@@ -52,6 +52,10 @@ class Run {
   /// Begins a sitting, in which `settings` hold.
   void start(const RunSettings& settings);
 
+  /// Records the loaded op, and keeps copies of its sources. Throws bad_input if they are not the
+  /// ones that the run's verdicts rest on.
+  void open(Opened opened);
+
   /// Claims disk space for a reply before it is paid for. Throws machine_lacks if there is none.
   void reserve_space();
 
@@ -67,6 +71,7 @@ class Run {
  private:
   explicit Run(const fs::path& folder);
   void refresh_best_file() const;
+  void copy_sources(const std::vector<SourceFile>& sources) const;
 
   mutable std::recursive_mutex mutex_;
   RunRecord record_;
@@ -76,7 +81,7 @@ class Run {
   Stopwatch sitting_;
 };
 
-/// The file's stem, or its folder's name for an op.py.
-std::string op_name(const fs::path& op_file);
+/// The NAME of OP.py:NAME; else the file's stem, or its folder's name for an op.py.
+std::string op_name(const OpRequest& op);
 
 }  // namespace hawkeye

@@ -23,17 +23,19 @@ std::string content_hash(const fs::path& path) {
     hashes.push_back(sha256(read_file(path)));
   }
   if (path.extension() == ".py") {
-    for (const auto& file : imported_neighbours(path)) hashes.push_back(sha256(read_file(file)));
+    for (const auto& file : named_neighbours(path)) hashes.push_back(sha256(read_file(file)));
   }
   std::ranges::sort(hashes);
   return sha256(join(hashes, ""));
 }
 
 std::string terms_hash(OpRequest op, const Architecture& architecture) {
-  op.path = content_hash(op.path);
+  op.path = sha256(sha256(read_file(op.path)));
   for (auto& file : op.against) file = content_hash(file);
   op.timeout_seconds = 0;
-  return sha256(to_text({op, architecture.name}));
+  Json terms = op;
+  if (op.name.empty()) terms.erase("name");  // Records from before names keep their reference.
+  return sha256(to_text({terms, architecture.name}));
 }
 
 std::string search_hash(RunSettings settings, const Architecture& architecture) {
@@ -89,7 +91,8 @@ std::string loss_against(const JobFigures& reference, const JobFigures& now, dou
 }  // namespace
 
 HAWKEYE_DEFINE_JSON(JobFigures, device, time_us, speedup)
-HAWKEYE_DEFINE_JSON(JobRecord, version, terms, search, kernel, origin, reason, figures, reference)
+HAWKEYE_DEFINE_JSON(JobRecord, version, terms, search, kernel, sources, origin, reason, figures,
+                    reference)
 
 CommittedJob::CommittedJob(SuiteJob job, const Architecture& architecture,
                            const SuiteFolders& folders)
@@ -105,7 +108,8 @@ CommittedJob::CommittedJob(SuiteJob job, const Architecture& architecture,
 
 std::optional<JobResult> CommittedJob::unchanged() const {
   if (earlier_.terms != now_.terms || earlier_.search != now_.search ||
-      earlier_.kernel != now_.kernel)
+      earlier_.kernel != now_.kernel ||
+      !compare_sources(job_.settings.op.path, earlier_.sources).none())
     return std::nullopt;
   return result_from(earlier_, "unchanged");
 }
@@ -136,7 +140,10 @@ fs::path CommittedJob::run_folder(bool afresh) const {
   while (fs::exists(numbered(last + 1))) ++last;
   std::error_code absent;
   const bool begun = fs::file_size(run_log_file(numbered(last)), absent) > 0 && !absent;
-  return numbered(afresh && begun && read_run(numbered(last)).ended ? last + 1 : last);
+  if (!begun) return numbered(last);
+  const RunRecord run = read_run(numbered(last));
+  const bool is_void = !compare_sources(job_.settings.op.path, run.sources()).none();
+  return numbered(is_void || (afresh && run.ended) ? last + 1 : last);
 }
 
 /// Times the two in the same rounds, since two evaluations may differ by more than they do.
@@ -156,9 +163,10 @@ bool CommittedJob::outruns_committed(const std::shared_ptr<Worker>& worker,
          race.speedups.at("committed").interval.low > kWorthAChange;
 }
 
-std::optional<JobFigures> CommittedJob::reference_on(const std::string& device) const {
-  const bool compares =
-      earlier_.reference && earlier_.terms == now_.terms && earlier_.reference->device == device;
+std::optional<JobFigures> CommittedJob::reference_for(const JobRecord& record) const {
+  const bool compares = earlier_.reference && earlier_.terms == record.terms &&
+                        sources_hash(earlier_.sources) == sources_hash(record.sources) &&
+                        earlier_.reference->device == record.figures->device;
   return compares ? earlier_.reference : std::nullopt;
 }
 
@@ -178,6 +186,8 @@ JobResult CommittedJob::run(const std::shared_ptr<Worker>& worker, bool afresh) 
     winner = incumbent;
 
   JobRecord record = now_;
+  record.sources = run.sources();
+  for (auto& source : record.sources) source.excerpt.clear();
   std::string regression;
   if (winner) {
     const Verdict& verdict = winner->latest();
@@ -186,7 +196,7 @@ JobResult CommittedJob::run(const std::shared_ptr<Worker>& worker, bool afresh) 
     record.figures = {.device = verdict.device,
                       .time_us = verdict.time_us.value_or(0),
                       .speedup = verdict.speedup};
-    const auto reference = reference_on(verdict.device);
+    const auto reference = reference_for(record);
     record.reference = winner == incumbent && reference ? reference : record.figures;
     if (reference) regression = loss_against(*reference, *record.figures, job_.tolerance);
     if (!regression.empty())

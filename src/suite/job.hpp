@@ -31,9 +31,10 @@ struct JobResult {
 /// The file beside a committed kernel.
 struct JobRecord {
   int version = 1;
-  std::string terms;   ///< A hash of all that a verdict depends on.
-  std::string search;  ///< A hash of all else that decides what a run may find.
-  std::string kernel;  ///< The hash of its source; empty if no kernel was found.
+  std::string terms;                ///< A hash of all that a verdict depends on.
+  std::string search;               ///< A hash of all else that decides what a run may find.
+  std::string kernel;               ///< The hash of its source; empty if no kernel was found.
+  std::vector<SourceFile> sources;  ///< The files that the op ran or read, without excerpts.
   std::string origin;
   std::string reason;
   std::optional<JobFigures> figures;
@@ -63,7 +64,7 @@ class CommittedJob {
  private:
   fs::path run_folder(bool afresh) const;
   bool outruns_committed(const std::shared_ptr<Worker>& worker, const std::string& source) const;
-  std::optional<JobFigures> reference_on(const std::string& device) const;
+  std::optional<JobFigures> reference_for(const JobRecord& record) const;
   JobResult result_from(const JobRecord& record, const std::string& action) const;
 
   SuiteJob job_;

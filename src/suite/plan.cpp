@@ -4,6 +4,7 @@
 #include <cstring>
 #include <set>
 
+#include "evaluate/op_files.hpp"
 #include "run/run.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -67,8 +68,9 @@ class SuiteReader {
   }
 
   void add_entry(const Fields& entry) {
-    const Terms terms = read_terms(entry, {"op", "name"});
-    const fs::path op = existing(entry, "op", entry.text("op"));
+    Terms terms = read_terms(entry, {"op", "name"});
+    name_op(terms.job.settings.op, folder_ / entry.text("op"));
+    const fs::path op = existing(entry, "op", terms.job.settings.op.path);
     const std::string name = entry.has("name") ? entry.text("name") : "";
     if (name != file_safe(name) || name.starts_with('.'))
       entry.reject("name", "may hold only letters, digits, '-' and '_'");
@@ -196,12 +198,12 @@ class SuiteReader {
     for (const auto& file : is_folder ? op_files_in(path) : std::vector{path}) {
       SuiteJob job = terms.job;
       job.settings.op.path = fs::absolute(file);
-      job.name = name.empty() ? file_safe(op_name(file)) : name;
+      job.name = name.empty() ? file_safe(op_name(job.settings.op)) : name;
       if (is_folder) {
         const fs::path within = name / file.lexically_relative(path);
         const bool named_by_folder = file.stem() == "op" && within.has_parent_path();
         job.name = named_by_folder ? within.parent_path()
-                                   : within.parent_path() / file_safe(op_name(file));
+                                   : within.parent_path() / file_safe(op_name(job.settings.op));
       }
       for (const auto& arch : terms.architectures) {
         for (const auto& sets : terms.shapes) {

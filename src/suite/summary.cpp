@@ -136,10 +136,11 @@ Json suite_json(const SuiteOutcome& outcome) {
   for (size_t i = 0; i < outcome.results.size(); ++i) {
     const JobResult& result = outcome.results[i];
     const SuiteJob& job = outcome.plan.jobs[i];
+    const std::string& name = job.settings.op.name;
     Json entry = result.figures ? Json(*result.figures)
                                 : Json{{"device", ""}, {"time_us", nullptr}, {"speedup", nullptr}};
     entry.update({{"id", job.id()},
-                  {"op", job.settings.op.path},
+                  {"op", job.settings.op.path + (name.empty() ? "" : ':' + name)},
                   {"arch", job.settings.arch},
                   {"sets", job.settings.op.sets},
                   {"status", result.status},

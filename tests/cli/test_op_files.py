@@ -44,7 +44,7 @@ def worker(tmp_path_factory):
 @pytest.fixture
 def write_op(tmp_path):
     def write(text, name="op.py"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(text.encode())
         return tmp_path / name
 

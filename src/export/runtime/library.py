@@ -59,6 +59,7 @@ def load_library() -> ctypes.CDLL:
     for name, digest in MANIFEST["files"].items():
         file = FOLDER / name
         is_source = name == MANIFEST["kernel"] or name.startswith("include/")
+        is_source |= name in MANIFEST["interface"]["sources"]
         if is_source and file.exists() and hashlib.sha256(file.read_bytes()).hexdigest() != digest:
             raise Unavailable(f"{name} was edited after the export; verify and export it again")
     if MANIFEST["target"] != "cpu" or MANIFEST["toolchain"]["host"] == _host_cpu():

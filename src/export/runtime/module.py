@@ -1,49 +1,24 @@
 """`ModelNew`: the op's `Model`, whose forward runs the kernel on the calls that were verified."""
 
 import functools
-import importlib.util
 import sys
-from types import ModuleType
 from typing import Any
 
 import torch
 
 from .custom_op import announce_fallback, device_obstacle, refresh, run
-from .interface import Parameters, Sizes, Spec, assemble, evaluate, first_misfit, read_sizes
-from .library import FOLDER, MANIFEST, Unavailable
+from .interface import Parameters, Sizes, Spec, assemble, evaluate, first_misfit, read_sizes, store
+from .library import MANIFEST, Unavailable
+from .loading import load_op, surroundings
+from .named import builder, constructor_of
 
 __all__ = ["Model", "ModelNew", "op", "refresh", "run"]
 
 INTERFACE: Spec = MANIFEST["interface"]
 
-
-def _load_op() -> ModuleType:
-    name = f"{__name__}_op"
-    spec = importlib.util.spec_from_file_location(name, FOLDER / INTERFACE["module"])
-    assert spec and spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-
-    def take_neighbours() -> dict[str, ModuleType]:
-        loaded = [n for n in sys.modules if n.partition(".")[0] in INTERFACE["neighbours"]]
-        return {n: sys.modules.pop(n) for n in loaded}
-
-    # The op gets its own `helpers.py`, and the program, or another export, keeps theirs.
-    others = take_neighbours()
-    sys.path.insert(0, str(FOLDER))
-    try:
-        spec.loader.exec_module(module)
-    finally:
-        sys.path.remove(str(FOLDER))
-        for old_name, neighbour in take_neighbours().items():
-            neighbour.__name__ = f"{name}_{old_name}"
-            sys.modules[neighbour.__name__] = neighbour
-        sys.modules.update(others)
-    return module
-
-
-op = _load_op()
-Model: Any = op.Model
-_CONSTRUCTOR, _FORWARD = Parameters(Model.__init__), Parameters(Model.forward)
+op = load_op()
+_BUILD = builder(getattr(op, INTERFACE["target"]), INTERFACE["kind"])
+_CONSTRUCTOR = Parameters(constructor_of(_BUILD))
 _CLASSES = {"tuple": tuple, "list": list, "dict": dict} | {
     name: getattr(sys.modules[home] if home else op, name) for name, home in INTERFACE["classes"]
 }
@@ -90,13 +65,18 @@ def _obstacle(model: torch.nn.Module, tensors: list[torch.Tensor], device: torch
             return "the tensors are on several devices"
     if INTERFACE["training"] is not None and model.training != INTERFACE["training"]:
         return f"it was verified in {'train' if INTERFACE['training'] else 'eval'} mode"
+    settings = {name: _attribute(model, name) for name in INTERFACE["settings"]}
+    if changed := first_misfit(INTERFACE["settings"], settings, {}):
+        return f"it was not verified for {_describe(changed, settings)}"
     if device.type in ("cpu", "cuda") and torch.is_autocast_enabled(device.type):
         return "autocast changes the op's types"
     reason: str = device_obstacle(device.type, device.index)
     return reason
 
 
-def _run_kernel(variant: Spec, sizes: Sizes, leaves: dict[str, Any], device: torch.device) -> Any:
+def _run_kernel(
+    variant: Spec, sizes: Sizes, leaves: dict[str, Any], named: dict[str, Any], device: torch.device
+) -> Any:
     inputs = [leaves[name] for name in INTERFACE["inputs"]]
     outputs = [
         torch.empty(
@@ -111,35 +91,74 @@ def _run_kernel(variant: Spec, sizes: Sizes, leaves: dict[str, Any], device: tor
         [inputs[i] for i in INTERFACE["updated"]] + outputs,
         [float(evaluate(variant["leaves"][n]["value"], sizes)) for n in INTERFACE["scalars"]],
     )
-    return assemble(variant["result"], outputs, _CLASSES)
+    for each in variant["stores"]:
+        value = outputs[each["tensor"]] if "tensor" in each else evaluate(each["value"], sizes)
+        store(named, each["steps"], value)
+    return assemble(variant["result"], outputs, _CLASSES, named)
 
 
-class ModelNew(Model):  # type: ignore[misc]
-    @functools.wraps(Model.__init__)  # type: ignore[misc]
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        # Constructor values are compiled into the kernel. A tensor among them is seen as state.
-        self._constructed_with = {
-            f"__init__.{name}": leaf
-            for name, leaf in _CONSTRUCTOR.leaves(args, kwargs).items()
-            if not isinstance(leaf, torch.Tensor)
-        }
+def _constructor_leaves(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """They are compiled into the kernel. A tensor among them is seen as state."""
+    leaves = _CONSTRUCTOR.leaves(args, kwargs) if INTERFACE["kind"] in ("class", "factory") else {}
+    return {f"__init__.{name}": x for name, x in leaves.items() if not isinstance(x, torch.Tensor)}
 
-    @functools.wraps(Model.forward)
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        leaves = _FORWARD.leaves(args, kwargs)
-        leaves.update(self._constructed_with)
-        for name in INTERFACE["inputs"][INTERFACE["arguments"] :]:
-            leaves[name] = _attribute(self, name)
-        variant, sizes, reason = _choose_variant(leaves)
-        if variant is not None:
-            tensors = [leaves[name] for name in INTERFACE["inputs"]]
-            device = tensors[0].device if tensors else torch.empty(0).device
-            reason = _obstacle(self, tensors, device)
-            if not reason:
-                try:
-                    return _run_kernel(variant, sizes, leaves, device)
-                except Unavailable as error:
-                    reason = str(error)
-        announce_fallback(reason)
-        return super().forward(*args, **kwargs)
+
+@functools.cache
+def _with_kernel(base: Any) -> Any:
+    parameters = Parameters(base.forward, INTERFACE["objects"])
+
+    class ModelNew(base):  # type: ignore[misc]
+        __qualname__ = "ModelNew"
+
+        @functools.wraps(base.__init__)  # type: ignore[misc]
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            self._constructed_with = _constructor_leaves(args, kwargs)
+
+        @functools.wraps(base.forward)
+        def forward(self, *args: Any, **kwargs: Any) -> Any:
+            leaves = parameters.leaves(args, kwargs)
+            leaves.update(self._constructed_with)
+            for name in INTERFACE["inputs"][INTERFACE["arguments"] :]:
+                leaves[name] = _attribute(self, name)
+            variant, sizes, reason = _choose_variant(leaves)
+            if variant is not None:
+                tensors = [leaves[name] for name in INTERFACE["inputs"]]
+                device = tensors[0].device if tensors else torch.empty(0).device
+                reason = _obstacle(self, tensors, device)
+                if not reason:
+                    try:
+                        named = parameters.named(args, kwargs)
+                        return _run_kernel(variant, sizes, leaves, named, device)
+                    except Unavailable as error:
+                        reason = str(error)
+            announce_fallback(reason)
+            if INTERFACE["forwards_inside"]:
+                with surroundings():
+                    return super().forward(*args, **kwargs)
+            return super().forward(*args, **kwargs)
+
+    return ModelNew
+
+
+def _built_inside(build: Any) -> Any:
+    """`build`, run with the op's default dtype and beside its files."""
+    if not isinstance(build, type):
+        return surroundings()(build)
+    constructor = surroundings()(constructor_of(build))
+    return type(build)("Model", (build,), {"__init__": constructor, "__module__": __name__})
+
+
+Model: Any = _built_inside(_BUILD) if INTERFACE["constructs_inside"] else _BUILD
+
+
+def _build_with_kernel(*args: Any, **kwargs: Any) -> Any:
+    """For an op whose class is known only once it is built."""
+    model = Model(*args, **kwargs)
+    model.__class__ = _with_kernel(model.__class__)
+    model._constructed_with = _constructor_leaves(args, kwargs)
+    return model
+
+
+_IS_CLASS = INTERFACE["kind"] in ("class", "function")
+ModelNew: Any = _with_kernel(Model) if _IS_CLASS else _build_with_kernel

@@ -119,7 +119,9 @@ function runReport(run) {
     section("Candidates", run.candidates.map((candidate) => candidateFold(run, candidate))),
     run.conversations.length > 0 && section("Conversations", run.conversations.map(conversationFold)),
     tokensOf(run) > 0 && section("Cost", costTable(run)),
-    section("Op", fold("op.py", () => el("pre", {}, run.op))),
+    section("Op", [{ path: "op.py", excerpt: run.op }, ...(run.sources ?? [])]
+      .filter((source) => source.excerpt)
+      .map((source) => fold(source.path, () => el("pre", {}, source.excerpt)))),
   ];
 }
 
