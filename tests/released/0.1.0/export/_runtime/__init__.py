@@ -1,0 +1,1 @@
+"""What runs an exported kernel. It is the same in every export; manifest.json holds the rest."""
