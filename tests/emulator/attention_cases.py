@@ -86,11 +86,13 @@ class Case:
 
 
 def error(result: Tensor, expected: Tensor) -> float:
-    """The largest, relative to its element's size plus the mean size; infinite for a wrong NaN."""
+    """The largest, relative to its element's size plus its row's mean size; infinite for a wrong NaN."""
     if not torch.equal(result.isnan(), expected.isnan()):
         return torch.inf
     size = expected.nan_to_num(0).abs()
-    return float(((result.double() - expected).abs() / (size + size.mean())).nan_to_num(0).max())
+    return float(
+        ((result.double() - expected).abs() / (size + size.mean(-1, True))).nan_to_num(0).max()
+    )
 
 
 def documents(shape: Shape) -> Tensor:
@@ -138,6 +140,11 @@ CASES = {
             ((q // 96 == k // 96) ^ ((q - k).fmod(300) >= 200)) | (k * 2 < 9) | ((q + k) // 7 == 10)
         ),
     ),
+    "few_kept_masks": Case(
+        SAME_FOR_ALL + visible("(at.query - at.key) % (queries / 50 + 2) == 0"),
+        mask=lambda q, k, _: (q - k) % (len(q) // 50 + 2) == 0,
+        tuning=".kept_mask_bytes = 4096",
+    ),
     "packed": Case(
         CAUSAL
         + SAME_FOR_HEADS
@@ -147,6 +154,13 @@ CASES = {
         ),
         mask=lambda q, k, x: (x[:, q] == x[:, k[None]])[:, None],
         extra=documents,
+    ),
+    "by_head": Case(
+        visible("at.load(extra, at.head) >= at.key - at.query + at.batch"),
+        mask=lambda q, k, x: (
+            x[0, :, None, None] >= k - q + torch.arange(len(x))[:, None, None, None]
+        ),
+        extra=lambda shape: torch.randint(-50, 200, (shape.batch, shape.heads)),
     ),
     "lengths": Case(
         SAME_FOR_HEADS + visible("at.key < read(extra + at.batch)"),
@@ -193,6 +207,7 @@ CASES = {
     ),
     "sinks": Case(
         CAUSAL
+        + SAME_FOR_ALL
         + visible("(at.query - at.key < 128) & (at.query != 3)")
         + "HAWKEYE_HOOK float sink(int head) const { return read(extra + head); }",
         mask=lambda q, k, _: (q - k < 128) & (q != 3),

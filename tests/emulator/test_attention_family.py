@@ -11,7 +11,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 # Ragged both ways, with more jobs than the emulated chip has blocks.
 RAGGED = Shape(batch=2, heads=2, key_heads=1, queries=150, keys=301)
 ALIGNED = Shape(batch=1, heads=1, key_heads=1, queries=400, keys=384)
-SINGLE = Shape(batch=1, heads=2, key_heads=2, queries=1, keys=1)
+SHORT = Shape(batch=2, heads=12, key_heads=2, queries=20, keys=140)
+SINGLE = Shape(batch=1, heads=8, key_heads=1, queries=1, keys=1)
 QUICK = ("causal", "packed", "bool_tensor", "staged_bias")
 
 
@@ -33,7 +34,7 @@ def check(emulator, library, case, inputs, seed):
 def test_hooks_compute_what_they_say(emulator, tmp_path, name):
     torch.manual_seed(0)
     library = build(emulator, tmp_path, CASES[name])
-    for seed, shape in enumerate([RAGGED, ALIGNED, SINGLE]):
+    for seed, shape in enumerate([RAGGED, ALIGNED, SHORT, SINGLE]):
         check(emulator, library, CASES[name], CASES[name].draw(shape), seed)
 
 

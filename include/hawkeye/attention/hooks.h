@@ -74,11 +74,12 @@ struct Hooks {
 struct Tuning {
   /// Jobs that are worked on together, for each head of keys. Their keys should fit L2.
   int section_jobs = 256;
-  /// 2 or 3 warpgroups of 64 queries to a job; 3 only up to head size 64. 0 chooses.
-  int warpgroups = 0;
-  int keys = 0;
-  int early = 0;
-  int registers = -1;
+  /// Of 64 queries each, to a job. Up to head size 64, 3 hide the exponentials better, but waste
+  /// more at the edges of a mask.
+  int warpgroups = 2;
+  /// The most workspace for the masks of partly visible tiles. Those past it are evaluated again by
+  /// every job that needs them.
+  int kept_mask_bytes = 64 << 20;
 };
 
 /// [batch, head, step, head size], with the last axis contiguous. `data` is aligned to 16 bytes.

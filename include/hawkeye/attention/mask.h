@@ -10,16 +10,16 @@
 
 namespace hawkeye::families::attention {
 
-/// The bits of one of the threads that share a tile, in the accumulators' layout (softmax.h).
+/// This lane's bits, in the accumulators' layout (softmax.h), of 16 rows from the job's query.
 template <int kUnroll, typename Tiling>
 __device__ inline auto evaluate_mask(const typename Tiling::Hooks& hooks, const Plan<Tiling>& plan,
-                                     const Job& job, int tile, int thread) {
+                                     const Job& job, int tile) {
   constexpr int kKeys = Tiling::kKeys;
-  const int first_query = job.query + thread / 32 * 16 + thread % 32 / 4;
+  const int first_query = job.query + lane_index() / 4;
   MaskBits<kKeys> bits{};
 #pragma unroll
   for (int word = 0; 64 * word < kKeys; ++word) {
-    const int first_key = tile * kKeys + 64 * word + thread % 4 * 2;
+    const int first_key = tile * kKeys + 64 * word + lane_index() % 4 * 2;
 #pragma unroll kUnroll
     for (int i = 0; i < min(32, kKeys / 2 - 32 * word); ++i) {
       const int query = min(first_query + i / 2 % 2 * 8, plan.queries - 1);
@@ -55,6 +55,8 @@ __device__ inline void list_steps(const typename Tiling::Hooks& hooks, const Pla
   __shared__ Seen of_warp[32];
   const int warps = blockDim.x / 32, warp = threadIdx.x / 32, lane = lane_index();
   uint32_t* list = plan.list_of(job);
+  Job own_rows = job;
+  own_rows.query += plan.row_of_warp(threadIdx.x % kTeam / 32);
   int steps = 0, masks = 0;
   for (int top = plan.last_tile(job); top >= 0; top -= warps) {
     const Seen own = warp <= top ? classify(hooks, plan, job, top - warp) : Seen::kNot;
@@ -80,8 +82,8 @@ __device__ inline void list_steps(const typename Tiling::Hooks& hooks, const Pla
     for (unsigned rest = partial; rest != 0; rest &= rest - 1, ++masks) {
       if (masks >= plan.masks_per_list) continue;
       if (masks % (blockDim.x / kTeam) != threadIdx.x / kTeam) continue;
-      plan.kept_mask(job, masks, threadIdx.x % kTeam) =
-          evaluate_mask<16>(hooks, plan, job, top - (__ffs(rest) - 1), threadIdx.x % kTeam);
+      plan.kept_mask(job, masks)[threadIdx.x % kTeam] =
+          evaluate_mask<16>(hooks, plan, own_rows, top - (__ffs(rest) - 1));
     }
   }
   if (threadIdx.x == 0) list[0] = steps;
@@ -91,7 +93,7 @@ template <typename Tiling>
 constexpr int kMostListThreads = 1024 / Plan<Tiling>::kThreads * Plan<Tiling>::kThreads;
 
 template <typename Tiling>
-__global__ void __launch_bounds__(kMostListThreads<Tiling>)
+__global__ void __launch_bounds__(kMostListThreads<Tiling>, 1)
     prepare_jobs(const __grid_constant__ typename Tiling::Hooks hooks,
                  const __grid_constant__ Plan<Tiling> plan) {
   grid_launch_dependents();

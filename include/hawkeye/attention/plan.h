@@ -25,8 +25,8 @@ struct Step {
 
 /// Steps go from the last keys backwards, so only the first can pass their end.
 struct alignas(16) Job {
-  int batch, head;
-  int query;  ///< Its first.
+  int batch, head, key_head;
+  int query;  ///< Its first, as is `head`.
   int steps;  ///< 0 ends the work.
   Step first;
   int list;  ///< With a mask hook: which list of steps it follows.
@@ -46,6 +46,8 @@ struct Plan {
   using Bits = MaskBits<kKeys>;
 
   int heads, group, queries, keys;
+  /// Few queries leave room in a tile for those of more heads of their group, one under the other.
+  int tile_heads = 1, head_rows = kQueries;
   JobOrder order;
   int lists = 0, list_words = 0, masks_per_list = 0;
   // In the workspace:
@@ -65,20 +67,28 @@ struct Plan {
            problem.batch * problem.heads <= kMost / ceil_div(problem.queries, kQueries);
   }
 
-  Plan(const Problem& problem, int section_jobs)
+  Plan(const Problem& problem, const Tuning& tuning)
       : heads(problem.heads),
         group(problem.heads / problem.key_heads),
         queries(problem.queries),
         keys(problem.keys) {
+    constexpr bool kHeadsShareSteps = !HasGates<Hooks> && !(HasMask<Hooks> && Hooks::kMaskSeesHead);
+    // A warp's 16 rows are of one head.
+    while (kHeadsShareSteps && problem.q.head_stride != 0 && group % (2 * tile_heads) == 0 &&
+           head_rows % 32 == 0 && 2 * queries <= head_rows) {
+      tile_heads *= 2;
+      head_rows /= 2;
+    }
     const int tiles = ceil_div(queries, kQueries), key_tiles = ceil_div(keys, kKeys);
-    order = {.sequences = static_cast<int>(problem.batch * heads),
+    const int sequences = problem.batch * heads / tile_heads;
+    const int64_t groups = ceil_div(max(tuning.section_jobs, 1), tiles);
+    order = {.sequences = sequences,
              .tiles = tiles,
-             .section = group * ceil_div(max(section_jobs, 1), tiles)};
+             .section = static_cast<int>(min(groups * group / tile_heads, int64_t{sequences}))};
     if constexpr (HasMask<Hooks>) {
-      constexpr int64_t kMaskBytes = 64 << 20;
       lists = (Hooks::kMaskSeesBatch ? problem.batch : 1) * list_heads() * tiles;
       list_words = 1 + key_tiles;
-      const int64_t affordable = kMaskBytes / (lists * kThreads * sizeof(Bits));
+      const int64_t affordable = max(tuning.kept_mask_bytes, 0) / (sizeof(Bits) * kThreads * lists);
       masks_per_list = min(affordable, int64_t{min(key_tiles, Step::kMostMasks)});
     }
   }
@@ -97,7 +107,9 @@ struct Plan {
   __device__ Job job(const Hooks& hooks, unsigned index) const {
     if (index >= order.jobs()) return {};
     const auto [sequence, tile] = order.at(index);
-    Job job{.batch = sequence / heads, .head = sequence % heads, .query = tile * kQueries};
+    const int head = sequence * tile_heads;
+    Job job{.batch = head / heads, .head = head % heads, .query = tile * kQueries};
+    job.key_head = job.head / group;
     if constexpr (HasMask<Hooks>) {
       const int batch = Hooks::kMaskSeesBatch ? job.batch : 0;
       job.list =
@@ -129,6 +141,10 @@ struct Plan {
     return Step::of(job.first.tile() - index, Step::kWhole);
   }
 
+  /// Among the job's heads and queries: the head, and the first of the 16 queries, that a warp has.
+  __device__ int head_of_warp(int warp) const { return 16 * warp / head_rows; }
+  __device__ int row_of_warp(int warp) const { return 16 * warp % head_rows; }
+
   /// The last key that a query may see, whatever `visible` says.
   __device__ int last_key(int query) const {
     return Hooks::kCausal ? min(query, keys - 1) : keys - 1;
@@ -140,8 +156,9 @@ struct Plan {
     return list_data + int64_t{job.list} * list_words;
   }
 
-  __device__ Bits& kept_mask(const Job& job, int mask, int thread) const {
-    return masks[(job.list * masks_per_list + mask) * kThreads + thread];
+  /// An element for each thread.
+  __device__ Bits* kept_mask(const Job& job, int mask) const {
+    return masks + (job.list * masks_per_list + mask) * kThreads;
   }
 
  private:

@@ -69,9 +69,8 @@ class Softmax {
   }
 
   /// `next` in pieces: weigh fragments kFrom to kTo, in order from 0, and then settle.
-  template <int kFrom = 0, int kTo = kFragments, bool kSkips = true>
+  template <int kFrom = 0, int kTo = kFragments>
   __device__ void weigh(const Scores& scores, float scale, Weights& weights) {
-    if (kSkips && wary_) return;
     exponentiate<kFrom, kTo>(scores, weights, [&](float score, int h) {
       return fmaf(score, scale, -scaled_reference_[h]);
     });
@@ -103,6 +102,8 @@ class Softmax {
     for (int h = 0; h < 2; ++h) scaled_reference_[h] = reference_[h] -= bits;
   }
 
+  /// Whether `settle` will weigh the next tile again, so that `weigh` may be left out.
+  __device__ bool wary() const { return wary_; }
   /// The score that has a weight of 1 in row h.
   __device__ float reference(int h) const { return reference_[h]; }
   /// Of row h's weights: 0 if all its scores were -inf.

@@ -59,6 +59,8 @@ class StagedRows {
 
 template <typename T>
 T pointee(const T*);
+template <typename H>
+const H& some();
 
 /// What the hook's rows hold.
 template <typename H>
@@ -68,7 +70,7 @@ struct Staged {
 
 template <HasStagedRow H>
 struct Staged<H> {
-  using Element = decltype(pointee(static_cast<const H*>(nullptr)->staged_row(At{})));
+  using Element = decltype(pointee(some<H>().staged_row(At{})));
 };
 
 }  // namespace hawkeye::families::attention

@@ -30,10 +30,11 @@ int launch_with(const hawkeye_call* call, const Sizes& sizes, const JobList& job
       return CausalHooks<Config::kDim>{};
     }
   }();
-  using Tiling = attention::sm90::TilingFor<decltype(hooks), attention::Tuning{}>;
+  using Tiling = attention::sm90::Tiling<decltype(hooks), 2>;
   const attention::Problem problem = sizes.problem(call);
   if (!attention::Plan<Tiling>::serves(problem)) return HAWKEYE_UNSUPPORTED;
-  attention::sm90::Arguments<Tiling> in{.plan = {problem, jobs.section_jobs()}, .hooks = hooks};
+  attention::sm90::Arguments<Tiling> in{.plan = {problem, {.section_jobs = jobs.section_jobs()}},
+                                        .hooks = hooks};
   if (!attention::sm90::describe(in, problem)) return HAWKEYE_UNSUPPORTED;
   in.plan.claimed = claimed;
   return attention::sm90::launch_mainloop(in, call);

@@ -8,15 +8,15 @@ namespace hawkeye::families::attention {
 
 namespace sm90 {
 
-/// False if TMA cannot reach the tensor. `box_rows` of its `steps` make a tile.
+/// False if TMA cannot reach the tensor.
 inline bool describe(TensorMap& to, const Strided& tensor, int64_t batch, int64_t heads,
-                     int64_t steps, int head_size, int box_rows) {
+                     int64_t steps, int head_size, int tile_steps, int tile_heads) {
   TensorLayout<4> layout{
       .data = tensor.data,
       .element_bytes = 2,
       .sizes = {head_size, steps, tensor.head_stride == 0 ? 1 : heads,
                 tensor.batch_stride == 0 ? 1 : batch},
-      .box = {kPanelWidth, box_rows, 1, 1},
+      .box = {kPanelWidth, tile_steps, tile_heads, 1},
       .strides = {1, tensor.step_stride, tensor.head_stride, tensor.batch_stride}};
   for (int axis = 1; axis < 4; ++axis) {
     if (layout.sizes[axis] == 1) layout.strides[axis] = head_size;
@@ -32,11 +32,11 @@ template <typename Tiling>
 bool describe(Arguments<Tiling>& in, const Problem& problem) {
   const auto as_queries = [&](TensorMap& to, const Strided& tensor) {
     return describe(to, tensor, problem.batch, problem.heads, problem.queries,
-                    Tiling::Hooks::kHeadSize, Tiling::kQueries);
+                    Tiling::Hooks::kHeadSize, in.plan.head_rows, in.plan.tile_heads);
   };
   const auto as_keys = [&](TensorMap& to, const Strided& tensor) {
     return describe(to, tensor, problem.batch, problem.key_heads, problem.keys,
-                    Tiling::Hooks::kHeadSize, Tiling::kKeys);
+                    Tiling::Hooks::kHeadSize, Tiling::kKeys, 1);
   };
   in.scale = problem.scale;
   in.bits = problem.scale * kLog2E;
@@ -58,25 +58,22 @@ int launch_mainloop(const Arguments<Tiling>& in, const hawkeye_call* call) {
                 call, in);
 }
 
-template <typename H, Tuning kTuning>
-using TilingFor = Tiling<H, kTuning.warpgroups, kTuning.keys, kTuning.early, kTuning.registers>;
-
 }  // namespace sm90
 
 /// In bytes. The problem's pointers may be null.
 template <typename H, Tuning kTuning = Tuning{}>
 size_t workspace(const Problem& problem) {
-  using Plan = attention::Plan<sm90::TilingFor<H, kTuning>>;
-  return Plan::serves(problem) ? Plan(problem, kTuning.section_jobs).workspace_bytes() : 0;
+  using Plan = attention::Plan<sm90::Tiling<H, kTuning.warpgroups>>;
+  return Plan::serves(problem) ? Plan(problem, kTuning).workspace_bytes() : 0;
 }
 
 /// Launches on the call's stream, and returns what hawkeye_run should. `workspace` is aligned to 16
 /// bytes.
 template <Tuning kTuning = Tuning{}, typename H>
 int run(const H& hooks, const Problem& problem, const hawkeye_call* call, void* workspace) {
-  using Tiling = sm90::TilingFor<H, kTuning>;
+  using Tiling = sm90::Tiling<H, kTuning.warpgroups>;
   if (!Plan<Tiling>::serves(problem)) return HAWKEYE_UNSUPPORTED;
-  sm90::Arguments<Tiling> in{.plan = {problem, kTuning.section_jobs}, .hooks = hooks};
+  sm90::Arguments<Tiling> in{.plan = {problem, kTuning}, .hooks = hooks};
   if (!sm90::describe(in, problem)) return HAWKEYE_UNSUPPORTED;
   in.plan.use(workspace);
   if (const int error = launch_preparation(hooks, in.plan, call)) return error;

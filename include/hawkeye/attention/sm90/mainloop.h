@@ -76,24 +76,15 @@ class Consumer {
   }
 
   __device__ void later_step(int step) {
-    scorer_.begin_step(step);
     multiply<true, true>(step > 1);
     await_scores<1>(step);
-    if constexpr (Scorer<Tiling>::kAltersLaterSteps) {
+    if constexpr (Scorer<Tiling>::kAltersEveryScore) {
       in_place([&] { scorer_.template apply<false>(scores_); });
-    }
-    constexpr int kEarly = Tiling::kEarlyFragments;
-    if constexpr (kEarly < 0) {
-      await_output();
-      softmax_.template weigh<0, Softmax::kFragments, false>(scores_, scorer_.scale(), weights_);
     } else {
-      Weights early;
-      softmax_.template weigh<0, kEarly>(scores_, scorer_.scale(), early);
-      await_output();
-#pragma unroll
-      for (int i = 0; i < 4 * kEarly; ++i) weights_[i / 4][i % 4] = early[i / 4][i % 4];
-      softmax_.template weigh<kEarly>(scores_, scorer_.scale(), weights_);
+      scorer_.template apply<false>(scores_);
     }
+    await_output();
+    if (!softmax_.wary()) softmax_.weigh(scores_, scorer_.scale(), weights_);
     softmax_.settle(scores_, scorer_.scale(), weights_, output_);
     scorer_.end_step(softmax_);
   }
@@ -183,6 +174,7 @@ class Consumer {
 
   template <int kPending>
   __device__ void await_scores(int step) {
+    scorer_.begin_step(step, key_at_.stage);
     wgmma_wait<kPending>();
     fence_registers(scores_);
     shared_.key_ring.release(key_at_.stage);
@@ -225,7 +217,7 @@ class Consumer {
       const Strided& out = in_.output;
 #pragma unroll
       for (int h = 0; h < 2; ++h) {
-        const int query = job.query + scorer_.row() + 8 * h;
+        const int query = job.query + lane_index() / 4 + 8 * h;
         if (query >= in_.plan.queries) continue;
         const int64_t start =
             job.batch * out.batch_stride + job.head * out.head_stride + query * out.step_stride;

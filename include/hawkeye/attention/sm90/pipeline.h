@@ -24,9 +24,9 @@ struct Arguments {
   TensorMap q, k, v, out;
   Plan<Tiling> plan;
   typename Tiling::Hooks hooks;
-  float scale;  ///< From q . k to nats.
-  float bits;   ///< From q . k to bits.
-  Strided output;
+  float scale;     ///< From q . k to nats.
+  float bits;      ///< From q . k to bits.
+  Strided output;  ///< For stores that do without TMA.
 };
 
 template <int kRows, int kPanels>
@@ -68,6 +68,7 @@ struct JobSlot {
 
 template <typename Tiling>
 struct Shared {
+  using Hooks = typename Tiling::Hooks;
   static constexpr int kStages = Tiling::kStages, kConsumerWarps = 4 * Tiling::kWarpgroups;
   using QueryTile = Tile<Tiling::kQueries, Tiling::kPanels>;
   using KeyTile = Tile<Tiling::kKeys, Tiling::kPanels>;
@@ -78,9 +79,14 @@ struct Shared {
   KeyTile keys[kStages], values[kStages];
   union {
     // Gates land with their keys but are read after those are freed, so their ring is one longer.
-    GateTile gates[HasGates<typename Tiling::Hooks> ? kStages + 1 : 1];
+    GateTile gates[HasGates<Hooks> ? kStages + 1 : 1];
     unsigned char staged[Tiling::kStagedBytes + 1];
   };
+  // With a mask hook, each stage of keys says which step it is, and has that step's kept mask.
+  alignas(16) MaskBits<Tiling::kKeys> masks[kStages][HasMask<Hooks> ? 32 * kConsumerWarps : 1];
+  struct {
+    Step own, next;
+  } steps[kStages];
   Stages key_ring, value_ring;
   JobSlot slots[Tiling::kSlots];
   Mbarrier nearly_done;  // Key loader, once per job: time to claim the next.
@@ -128,35 +134,60 @@ __device__ inline void schedule(const Arguments<Tiling>& in, Shared<Tiling>& sha
   }
 }
 
-enum class Operand { kKeys, kValues };
-
-/// One thread. Its ring runs on from one job into the next.
-template <Operand kOperand, typename Tiling>
-__device__ inline void load_tiles(const Arguments<Tiling>& in, Shared<Tiling>& shared) {
-  constexpr bool kKeys = kOperand == Operand::kKeys;
-  constexpr bool kGates = kKeys && HasGates<typename Tiling::Hooks>;
-  constexpr uint32_t kBytes = sizeof(shared.keys[0]) + (kGates ? sizeof(GateTile) : 0);
-  Ring<Tiling::kStages> at;
-  Ring<Tiling::kStages + 1> gate_at;
+/// One thread: calls `load(job, index, step, next)` for every step of every job.
+template <typename Tiling, typename Load>
+__device__ inline void for_each_step(const Plan<Tiling>& plan, Shared<Tiling>& shared, Load load) {
   for (typename Shared<Tiling>::SlotPosition slot;; slot.advance()) {
     const Job job = shared.wait_for_job(slot);
     if (job.steps == 0) return;
     shared.slots[slot.stage].retired.arrive();
-    const int head = job.head / in.plan.group;
     Step step = job.first;
-    for (int index = 0; index < job.steps; ++index, at.advance(), gate_at.advance()) {
-      if (kKeys && index == max(job.steps - kClaimAhead, 0)) shared.nearly_done.arrive();
-      const Step next = in.plan.step(job, index + 1);
-      Mbarrier& full = (kKeys ? shared.key_ring : shared.value_ring).acquire(at, kBytes);
-      (kKeys ? shared.keys : shared.values)[at.stage].load(
-          kKeys ? in.k : in.v, job.batch, head, step.tile() * Tiling::kKeys, full, Evict::kNormal);
-      if constexpr (kGates) {
-        bulk_load(shared_address(&shared.gates[gate_at.stage]),
-                  in.hooks.forget_gates(job.batch, job.head) + step.tile(), sizeof(GateTile), full);
-      }
+    for (int index = 0; index < job.steps; ++index) {
+      const Step next = plan.step(job, index + 1);
+      load(job, index, step, next);
       step = next;
     }
   }
+}
+
+/// One thread. Its ring runs on from one job into the next.
+template <typename Tiling>
+__device__ inline void load_keys(const Arguments<Tiling>& in, Shared<Tiling>& shared) {
+  using Hooks = typename Tiling::Hooks;
+  Ring<Tiling::kStages> at;
+  Ring<Tiling::kStages + 1> gate_at;
+  for_each_step(in.plan, shared, [&](const Job& job, int index, Step step, Step next) {
+    if (index == max(job.steps - kClaimAhead, 0)) shared.nearly_done.arrive();
+    const bool has_kept_mask = HasMask<Hooks> && step.mask() < Step::kNotKept;
+    Mbarrier& full = shared.key_ring.wait_empty(at);
+    shared.keys[at.stage].load(in.k, job.batch, job.key_head, step.tile() * Tiling::kKeys, full,
+                               Evict::kNormal);
+    if (has_kept_mask) {
+      bulk_load(shared_address(shared.masks[at.stage]), in.plan.kept_mask(job, step.mask()),
+                sizeof(shared.masks[0]), full);
+    }
+    if constexpr (HasMask<Hooks>) shared.steps[at.stage] = {step, next};
+    if constexpr (HasGates<Hooks>) {
+      bulk_load(shared_address(&shared.gates[gate_at.stage]),
+                in.hooks.forget_gates(job.batch, job.head) + step.tile(), sizeof(GateTile), full);
+    }
+    full.arrive_expect_tx(sizeof(shared.keys[0]) + (HasGates<Hooks> ? sizeof(GateTile) : 0) +
+                          (has_kept_mask ? sizeof(shared.masks[0]) : 0));
+    at.advance();
+    gate_at.advance();
+  });
+}
+
+/// One thread.
+template <typename Tiling>
+__device__ inline void load_values(const Arguments<Tiling>& in, Shared<Tiling>& shared) {
+  Ring<Tiling::kStages> at;
+  for_each_step(in.plan, shared, [&](const Job& job, int, Step step, Step) {
+    Mbarrier& full = shared.value_ring.acquire(at, sizeof(shared.values[0]));
+    shared.values[at.stage].load(in.v, job.batch, job.key_head, step.tile() * Tiling::kKeys, full,
+                                 Evict::kNormal);
+    at.advance();
+  });
 }
 
 /// One thread.
@@ -180,8 +211,8 @@ __device__ inline void move_data(const Arguments<Tiling>& in, Shared<Tiling>& sh
   if (role == 0) {
     schedule(in, shared);
   } else if (elect_one()) {
-    if (role == 1) load_tiles<Operand::kKeys>(in, shared);
-    if (role == 2) load_tiles<Operand::kValues>(in, shared);
+    if (role == 1) load_keys(in, shared);
+    if (role == 2) load_values(in, shared);
     if (role == 3) store_outputs(in, shared);
   }
 }

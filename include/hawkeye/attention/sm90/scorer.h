@@ -17,16 +17,18 @@ class Scorer {
   using Softmax = attention::Softmax<typename Tiling::Element, Tiling::kKeys>;
   using Scores = typename Softmax::Scores;
 
-  /// Whether `apply` has work in any step but a job's first.
-  static constexpr bool kAltersLaterSteps = HasScore<Hooks> || HasMask<Hooks> || HasGates<Hooks> ||
-                                            (Hooks::kCausal && Tiling::kQueries != Tiling::kKeys);
+  static constexpr bool kAltersEveryScore = HasScore<Hooks> || HasGates<Hooks>;
 
   /// `warp` counts among the consumers.
   __device__ Scorer(const Arguments<Tiling>& in, Shared<Tiling>& shared, int warp)
-      : in_(in), shared_(shared), warp_(warp), staged_(shared.staged, row()) {}
+      : in_(in),
+        shared_(shared),
+        warp_(warp),
+        head_of_warp_(__shfl_sync(kAllLanes, in.plan.head_of_warp(warp), 0)),
+        row_of_warp_(__shfl_sync(kAllLanes, in.plan.row_of_warp(warp), 0)),
+        staged_(shared.staged, 16 * warp + lane_index() / 4) {}
 
-  /// The upper of this thread's two rows in a tile.
-  __device__ int row() const { return 16 * warp_ + lane_index() / 4; }
+  /// The job, with this warp's own head and first query.
   __device__ const Job& job() const { return job_; }
 
   /// From scores to bits.
@@ -36,32 +38,27 @@ class Scorer {
 
   __device__ void begin_job(const Job& job) {
     job_ = job;
+    job_.head += head_of_warp_;
+    job_.query += row_of_warp_;
     job_.steps = __shfl_sync(kAllLanes, job.steps, 0);
-    next_ = job.first;
-    if (job_.steps == 0) return;
     if constexpr (HasStagedRow<Hooks>) {
+      if (job_.steps == 0) return;
       staged_.follow(in_.hooks.staged_row(at(0, 0)), in_.hooks.staged_row(at(1, 0)));
-      staged_.fetch(next_.tile() * kKeys, in_.plan.keys);
+      staged_.fetch(job.first.tile() * kKeys, in_.plan.keys);
     }
-    begin_step(0);
   }
 
-  /// Starts the loads that `apply` needs. No wgmma may be in flight, since a hook that divides may
-  /// call a subroutine.
-  __device__ void begin_step(int index) {
+  /// While the step's keys are in this stage.
+  __device__ void begin_step(int index, uint32_t stage) {
     index_ = index;
     if constexpr (HasMask<Hooks>) {
-      step_ = {__shfl_sync(kAllLanes, next_.bits, 0)};
-      const int thread = 32 * warp_ + lane_index();
-      if (step_.mask() < Step::kNotKept) {
-        bits_ = in_.plan.kept_mask(job_, step_.mask(), thread);
-      } else if (step_.mask() == Step::kNotKept) [[unlikely]] {
-        bits_ = evaluate_mask<2>(in_.hooks, in_.plan, job_, step_.tile(), thread);
-      }
+      step_ = {__shfl_sync(kAllLanes, shared_.steps[stage].own.bits, 0)};
+      next_ = shared_.steps[stage].next;
+      bits_ = shared_.masks[stage][thread()];
     } else {
       step_ = in_.plan.step(job_, index);
+      next_ = in_.plan.step(job_, index + 1);
     }
-    next_ = in_.plan.step(job_, index + 1);
   }
 
   template <bool kFirstStep>
@@ -72,8 +69,8 @@ class Scorer {
       if (step_.mask() != Step::kWhole) apply_bits(scores);
     } else if constexpr (kFirstStep || (Hooks::kCausal && Tiling::kQueries != kKeys)) {
       const auto last = [&](int row) { return in_.plan.last_key(job_.query + row) - first_key(); };
-      if ((kFirstStep && Hooks::kCausal) || last(16 * warp_) < kKeys - 1) {
-        Softmax::mask_after(scores, last(row()), last(row() + 8));
+      if ((kFirstStep && Hooks::kCausal) || last(0) < kKeys - 1) {
+        Softmax::mask_after(scores, last(lane_index() / 4), last(lane_index() / 4 + 8));
       }
     }
   }
@@ -99,11 +96,13 @@ class Scorer {
  private:
   static constexpr int kKeys = Tiling::kKeys;
 
+  __device__ int thread() const { return 32 * warp_ + lane_index(); }
   __device__ int first_key() const { return step_.tile() * kKeys; }
   __device__ const GateTile& gates() const { return shared_.gates[gate_at_.stage]; }
 
   __device__ At at(int h, int key) const {
-    return {job_.batch, job_.head, min(job_.query + row() + 8 * h, in_.plan.queries - 1), key};
+    return {job_.batch, job_.head, min(job_.query + lane_index() / 4 + 8 * h, in_.plan.queries - 1),
+            key};
   }
 
   /// Only a first step keeps its keys in bounds, so later ones reach them by constant offsets.
@@ -128,7 +127,10 @@ class Scorer {
     }
   }
 
-  __device__ void apply_bits(Scores& scores) const {
+  __device__ void apply_bits(Scores& scores) {
+    if (step_.mask() == Step::kNotKept) [[unlikely]] {
+      bits_ = evaluate_mask<1>(in_.hooks, in_.plan, job_, step_.tile());
+    }
 #pragma unroll
     for (int i = 0; i < kKeys / 2; ++i) {
       if (!(bits_.words[i / 32] & 1u << i % 32)) scores[i] = -INFINITY;
@@ -137,7 +139,7 @@ class Scorer {
 
   const Arguments<Tiling>& in_;
   Shared<Tiling>& shared_;
-  const int warp_;
+  const int warp_, head_of_warp_, row_of_warp_;
   Job job_;
   int index_;
   Step step_, next_;

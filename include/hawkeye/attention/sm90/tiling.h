@@ -10,8 +10,7 @@ namespace hawkeye::families::attention::sm90 {
 
 constexpr int kPanelWidth = 64;
 
-template <typename H, int kWantedWarpgroups, int kWantedKeys = 0, int kWantedEarly = 0,
-          int kWantedRegisters = -1>
+template <typename H, int kWantedWarpgroups>
 struct Tiling {
   using Hooks = H;
   using Element = typename H::Element;
@@ -35,11 +34,12 @@ struct Tiling {
 
   static constexpr bool fits(int keys, int stages) {
     const int rows = kSlots * kQueries + 2 * stages * keys;
-    return rows * kPanels * kPanelWidth * 2 + staged_bytes(keys) <= 226 * 1024;
+    const int mask_bytes = HasMask<H> ? stages * 2 * kQueries * 4 * ceil_div(keys, 64) : 0;
+    return rows * kPanels * kPanelWidth * 2 + staged_bytes(keys) + mask_bytes <= 226 * 1024;
   }
 
   static constexpr int most_keys() {
-    int keys = kWantedKeys ? kWantedKeys : kPanels <= 2 ? 128 : HasScore<H> ? 64 : 80;
+    int keys = kPanels <= 2 ? 128 : HasScore<H> ? 64 : 80;
     while (!fits(keys, 2)) keys -= 16;
     return keys;
   }
@@ -51,10 +51,7 @@ struct Tiling {
 
   /// Read from shared memory at every step, queries take a fifth of its bandwidth.
   static constexpr bool kQueriesInRegisters =
-      kWantedRegisters >= 0 ? kWantedRegisters
-                            : kWarpgroups == 2 && (kPanels == 1 || (kPanels == 2 && !HasScore<H>));
-  static constexpr int kEarlyFragments = kWantedEarly;
-
+      kWarpgroups == 2 && (kPanels == 1 || (kPanels == 2 && !HasScore<H>));
   static constexpr int kMoverRegisters = kWarpgroups == 2 ? 40 : 32;
   static constexpr int kConsumerRegisters = kWarpgroups == 2 ? 232 : 160;
 };
