@@ -11,7 +11,7 @@
 
 namespace hawkeye {
 
-HAWKEYE_DEFINE_JSON(PoolEntry, version, op, problem, pattern, operators, source, time_us)
+HAWKEYE_DEFINE_JSON(PoolEntry, version, op, problem, graph, pattern, operators, source, time_us)
 
 namespace {
 
@@ -41,7 +41,8 @@ double likeness(const std::vector<std::string>& a, const std::vector<std::string
 }  // namespace
 
 std::vector<LibraryKernel> Pool::nearest(const Architecture& architecture, const OpInfo& op) const {
-  using Rank = std::tuple<bool, double, fs::file_time_type>;
+  using Rank = std::tuple<bool, bool, double, fs::file_time_type>;
+  const std::string graph = op.graph ? graph_hash(*op.graph) : "";
   std::multimap<Rank, LibraryKernel, std::greater<>> ranked;
   for (const auto& chip : {architecture.name, architecture.relative}) {
     if (chip.empty()) continue;
@@ -54,8 +55,8 @@ std::vector<LibraryKernel> Pool::nearest(const Architecture& architecture, const
                            .source = entry->source,
                            .patterns = declared_patterns(entry->source)};
       kernel.patterns.push_back(entry->pattern);
-      const Rank rank(kernel.may_serve(op), likeness(entry->operators, op.operators),
-                      file.last_write_time(absent));
+      const Rank rank(op.graph && entry->graph == graph, kernel.may_serve(op),
+                      likeness(entry->operators, op.operators), file.last_write_time(absent));
       ranked.emplace(rank, std::move(kernel));
       if (ranked.size() > kNearestEntries) ranked.erase(std::prev(ranked.end()));
     }
@@ -67,8 +68,12 @@ std::vector<LibraryKernel> Pool::nearest(const Architecture& architecture, const
 }
 
 void Pool::store(const Architecture& architecture, const PoolEntry& entry) const {
-  const fs::path file = folder_ / architecture.name /
-                        (entry.op + '-' + entry.problem.substr(0, kProblemDigits) + ".json");
+  const std::string ending = '-' + entry.problem.substr(0, kProblemDigits) + ".json";
+  fs::path file = folder_ / architecture.name / (entry.op + ending);
+  std::error_code absent;
+  for (const auto& other : fs::directory_iterator(file.parent_path(), absent)) {
+    if (other.path().string().ends_with(ending)) file = other.path();
+  }
   const auto holder = fs::exists(file) ? read_entry(file) : std::nullopt;
   if (holder && holder->time_us <= entry.time_us) return;
   write_file(file, to_text(entry, 2) + '\n');

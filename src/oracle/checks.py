@@ -20,7 +20,12 @@ class Checks:
     """Plain draws first, then the variations. Cases are kept between candidates if they fit."""
 
     def __init__(
-        self, problem: Problem, memory_bytes: int, shapes: int = 1, timed: bool = True
+        self,
+        problem: Problem,
+        memory_bytes: int,
+        takes_logits: bool,
+        shapes: int = 1,
+        timed: bool = True,
     ) -> None:
         self.problem = problem
         self._memory_bytes = memory_bytes
@@ -35,7 +40,7 @@ class Checks:
             map(same_bytes, sample.tensors[: problem.argument_count], problem.draw().tensors)
         )
         self._plain = PLAIN_CASES if timed else 1
-        self._variations = self._domain.variations(sample) if timed else []
+        self._variations = self._domain.variations(sample, takes_logits) if timed else []
 
     def __len__(self) -> int:
         return self._plain + len(self._variations)

@@ -7,9 +7,14 @@ import torch
 from torch import nn
 
 from .errors import BadInput, MachineLacks, OracleError
+from .graph.flops import count_flops
+from .graph.node import Node
+from .graph.tracing import Trace, trace_op
+from .graph.traffic import least_bytes
 from .op_file import constants_of
 from .problem import CPU, Problem, Slot
 from .request import OpRequest, Overrides, format_set
+from .sources import describe_sources, readable
 from .tensors import dtype_name
 
 META = torch.device("meta")
@@ -31,6 +36,16 @@ def dry_run(request: OpRequest, overrides: Overrides) -> Problem | None:
 def survey(request: OpRequest, overrides: Overrides) -> Problem:
     """The cheapest run that gives the signature. A broken op fails here with its real error."""
     return dry_run(request, overrides) or Problem(request, overrides, CPU)
+
+
+def trace_of(problems: list[Problem]) -> Trace:
+    """The graph of an op, from its problems at the timed shapes."""
+    request, device = problems[0].request, problems[0].device
+
+    def problem_at(shape: Overrides) -> Problem:
+        return dry_run(request, shape) or Problem(request, shape, CPU if device == META else device)
+
+    return trace_op(problems, problem_at)
 
 
 def _memory_needed(problem: Problem) -> float:
@@ -76,11 +91,11 @@ def _describe_slot(slot: Slot) -> dict[str, Any]:
     }
 
 
-def _flops_by_dtype(problem: Problem) -> dict[str, float]:
+def _flops_by_dtype(problem: Problem, roots: list[Node] | None) -> dict[str, float]:
     """A kernel need not multiply in a wider type than the bulk of its inputs have."""
     flops: dict[str, float] = {}
     bulk = max(problem.inputs, key=lambda slot: slot.bytes, default=None)
-    for dtype, count in problem.trace.needed_flops().items():
+    for dtype, count in (count_flops(roots) if roots else problem.trace.needed_flops()).items():
         narrower = (
             bulk is not None
             and bulk.dtype.is_floating_point
@@ -91,7 +106,7 @@ def _flops_by_dtype(problem: Problem) -> dict[str, float]:
     return flops
 
 
-def _signature(problem: Problem) -> dict[str, Any]:
+def _signature(problem: Problem, roots: list[Node] | None) -> dict[str, Any]:
     return {
         "set": problem.label,
         "inputs": [_describe_slot(slot) for slot in problem.inputs],
@@ -101,15 +116,24 @@ def _signature(problem: Problem) -> dict[str, Any]:
             for name, value in problem.scalars
         ],
         "constructor": {
-            name: repr(value)[:200] for name, value in problem.constructor_values().items()
+            name: readable(value) for name, value in problem.constructor_values().items()
         },
-        "flops": _flops_by_dtype(problem),
-        "bytes": problem.bytes,
+        "fixed": problem.fixed,
+        "flops": _flops_by_dtype(problem, roots),
+        "bytes": least_bytes(roots) if roots else problem.bytes,
     }
 
 
-def _warnings(problem: Problem) -> list[str]:
+def _warnings(problem: Problem, trace: Trace) -> list[str]:
     warnings = []
+    if trace.untraced:
+        guessed = "the strategies that apply" + (
+            "" if all(trace.roots) else ", its FLOPs and bytes"
+        )
+        warnings.append(
+            f"The op has no graph, because {trace.untraced}. So no kernel is generated for it, and "
+            f"these are estimated from its operators and tensors: {guessed}."
+        )
     modal = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
     names = sorted(
         {type(module).__name__ for module in problem.model.modules() if isinstance(module, modal)}
@@ -140,7 +164,7 @@ def _warnings(problem: Problem) -> list[str]:
     return warnings
 
 
-def describe(problems: list[Problem]) -> dict[str, Any]:
+def describe(problems: list[Problem], trace: Trace) -> dict[str, Any]:
     """OpInfo in src/evaluate/op.hpp."""
     first = problems[0]
     for other in problems[1:]:
@@ -150,8 +174,11 @@ def describe(problems: list[Problem]) -> dict[str, Any]:
                 "both shapes. Run them apart."
             )
     return {
-        "shapes": [_signature(problem) for problem in problems],
+        "graph": trace.graph,
+        "untraced": trace.untraced,
+        "shapes": [_signature(*shape) for shape in zip(problems, trace.roots, strict=True)],
         "constants": {name: repr(value) for name, value in constants_of(first.module).items()},
         "operators": first.trace.operators[:10000],
-        "warnings": _warnings(first),
+        "sources": describe_sources([problem.scope for problem in problems], first.calls),
+        "warnings": _warnings(first, trace),
     }

@@ -12,7 +12,8 @@ from .arena import ARENA_DESCRIPTOR, Arena
 from .checks import Checks
 from .device import Device
 from .errors import BadInput, MachineLacks, OracleError, is_out_of_memory
-from .inspection import describe, survey
+from .inspection import describe, survey, trace_of
+from .needed_files import needed_files
 from .problem import CPU, Problem
 from .request import OpRequest
 from .self_test import self_test
@@ -56,19 +57,24 @@ class Server:
         problems = [survey(request, shape) for shape in shapes]
         for shape in request.range_shapes()[:2]:
             survey(request, shape)
-        info = describe(problems)
+        traced = trace_of(problems)
+        info = describe(problems, traced)
         trace = problems[0].trace
         small = (
             max(problems[0].bytes, trace.peak_bytes) <= SMALL_OP_BYTES
             and trace.needed_flops().total() <= SMALL_OP_FLOPS
         )
         if small and len(trace.operators) < 500 and not trace.random_operators:
-            checks = Checks(Problem(request, shapes[0], CPU), 64 * SMALL_OP_BYTES)
+            problem = Problem(request, shapes[0], CPU)
+            checks = Checks(problem, 64 * SMALL_OP_BYTES, traced.takes_logits(problem))
             try:
                 info["warnings"] += self_test(checks)
             except BadInput as refusal:
                 info["warnings"].append(str(refusal))
         return info
+
+    def files(self, op: dict[str, Any], against: list[str]) -> dict[str, Any]:
+        return {"files": needed_files(OpRequest.from_json(op), against)}
 
     def connect(self, library: str, device: dict[str, Any]) -> dict[str, Any]:
         opened = Device(library, device)

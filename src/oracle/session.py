@@ -13,12 +13,13 @@ from .checks import Checks
 from .device import Device
 from .diagnosis import diagnose
 from .errors import users_code
-from .inspection import describe, dry_run, require_memory
+from .inspection import describe, dry_run, require_memory, trace_of
 from .op_file import load_module
 from .problem import Problem
 from .rehearsal import rehearse
 from .request import OpRequest
 from .self_test import self_test
+from .sources import describe_sources
 from .tensors import as_bytes, release_cached_memory
 
 
@@ -62,6 +63,8 @@ class Plan:
         for problem, shape in zip(self.dry, self.shapes, strict=True):
             if problem:
                 require_memory(problem, shape, memory_bytes)
+        timed = [problem for problem in self.dry[: len(self.timed)] if problem]
+        self.trace = trace_of(timed) if len(timed) == len(self.timed) else None
         self.against = {name: load_module(Path(f).absolute(), {}) for name, f in against.items()}
 
 
@@ -71,14 +74,18 @@ class Session:
         request, timed, dry = plan.request, plan.timed, plan.dry
         problems = [Problem(request, shape, device.torch) for shape in plan.shapes]
         self._baselines = [Baselines(problem, plan.against) for problem in problems[: len(timed)]]
+        # A dry run is the same on every device, where fused operators differ.
+        described = [d or p for d, p in zip(dry[: len(timed)], problems, strict=False)]
+        trace = plan.trace or trace_of(described)
+        logits = trace.takes_logits(described[0])
         _set_precision_policy(request)
         self._checks = [
-            Checks(p, device.memory_bytes, len(problems), timed=i < len(timed))
+            Checks(p, device.memory_bytes, logits, len(problems), timed=i < len(timed))
             for i, p in enumerate(problems)
         ]
         self._layouts = [Layout(problem) for problem in problems]
-        # The dry run counts operations alike on every device; fused operators hide them.
-        self.info = describe([d or p for d, p in zip(dry[: len(timed)], problems, strict=False)])
+        self.info = describe(described, trace)
+        self.info["sources"] = describe_sources([p.scope for p in problems], problems[0].calls)
         for checks in self._checks[: len(timed)]:
             self.info["warnings"] += [
                 w for w in self_test(checks) if w not in self.info["warnings"]

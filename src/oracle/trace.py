@@ -1,7 +1,7 @@
 """Watches the ATen operators that a piece of the user's code runs."""
 
 from collections import Counter
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
+from .flex import flex_attention_written_out
 from .tensors import COMPUTE_DTYPES, byte_count, storage_key, tensors_in
 
 RANDOM_SOURCES = {"rand", "randn", "rand_like", "randn_like", "normal", "uniform"}
@@ -23,6 +24,19 @@ _SOFTMAX_OPENINGS = {"_softmax", "_log_softmax", "logsumexp", "amax", "max"}
 
 class OperatorMode(TorchDispatchMode):
     """A dispatch mode that hands each operator to `intercept`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._stand_ins: list[AbstractContextManager[Any]] = []
+
+    def __enter__(self) -> Any:
+        self._stand_ins.append(flex_attention_written_out())
+        self._stand_ins[-1].__enter__()
+        return super().__enter__()
+
+    def __exit__(self, *raised: Any) -> None:
+        super().__exit__(*raised)
+        self._stand_ins.pop().__exit__(*raised)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -94,12 +108,12 @@ class ForwardTrace(OperatorMode):
 
     @property
     def takes_logits(self) -> bool:
-        """Whether it begins with a softmax of its inputs, scaled or masked at most."""
+        """A guess for an op with no graph: it begins with a softmax of its inputs."""
         work = (name for name in self.operators if name not in _AFFINE | _MASKING)
         return next(work, None) in _SOFTMAX_OPENINGS
 
     def needed_flops(self) -> Counter[torch.dtype]:
-        """Under a triangular mask, half of each batched product is thrown away."""
+        """A guess for an op with no graph: a triangular mask halves each batched product."""
         share = 2 if {"tril", "triu"} & set(self.operators) else 1
         return self.flops + Counter({k: v // share for k, v in self.batched_flops.items()})
 

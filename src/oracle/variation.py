@@ -129,14 +129,14 @@ class Domain:
 
         return redraw
 
-    def variations(self, sample: Inputs) -> list[Variation]:
+    def variations(self, sample: Inputs, takes_logits: bool) -> list[Variation]:
         found = []
         if any(_sign_mixed(sample.tensors[i]) is not sample.tensors[i] for i in self.arguments):
             found.append(self._all_then_each("sign-mixed", _sign_mixed))
         if self.arguments:
             found.append(self._all_then_each("all-negative", _negative))
             found += [self._scaled([1e-3, 1e-2, 1e-1]), self._scaled([1e3, 1e2, 1e1, 3])]
-        if self.arguments and self._problem.trace.takes_logits:
+        if self.arguments and takes_logits:
             lowered = self._changing(self.arguments, _far_below_zero)
             found.append(Variation([("inputs far below zero", lowered)]))
         if self._weights:

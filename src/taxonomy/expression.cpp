@@ -150,8 +150,8 @@ class ExpressionParser {
                                                                           : kUnknown;
       };
     }
-    if (function == "code" || function == "operators" || function == "inputs" ||
-        function == "missing") {
+    if (function == "code" || function == "nodes" || function == "operators" ||
+        function == "inputs" || function == "missing") {
       return [function, pattern = Pattern(quoted_argument())](const Observations& seen) {
         const auto list = seen.counts.find(function);
         return list == seen.counts.end() ? kUnknown : pattern.count_in(list->second);

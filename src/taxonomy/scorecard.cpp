@@ -26,8 +26,9 @@ double tensor_bytes(const std::vector<TensorInfo>& tensors) {
   return total;
 }
 
-std::map<std::string, double> facts_of(const Verdict& verdict, const Signature& shape,
+std::map<std::string, double> facts_of(const Verdict& verdict, const OpInfo& op,
                                        const Machine& machine) {
+  const Signature& shape = op.shapes.front();
   double flops = 0;
   double spill_bytes = 0;
   double updated_bytes = 0;
@@ -36,12 +37,16 @@ std::map<std::string, double> facts_of(const Verdict& verdict, const Signature& 
   for (const auto& input : shape.inputs) updated_bytes += input.updated ? tensor_bytes({input}) : 0;
   const double time_us =
       verdict.shapes.empty() ? verdict.time_us.value_or(kUnknown) : verdict.shapes.front().time_us;
+  const double input_bytes = tensor_bytes(shape.inputs);
+  const double output_bytes = tensor_bytes(shape.outputs) + updated_bytes;
   return {{"unknown", kUnknown},
+          {"traced", op.graph.has_value()},
           {"flops", flops},
           {"float32_flops", shape.flops.contains("float32") ? shape.flops.at("float32") : 0},
           {"allow_tf32", verdict.allow_tf32},
-          {"input_bytes", tensor_bytes(shape.inputs)},
-          {"output_bytes", tensor_bytes(shape.outputs) + updated_bytes},
+          {"input_bytes", input_bytes},
+          {"output_bytes", output_bytes},
+          {"needed_bytes", op.graph ? shape.bytes : input_bytes + output_bytes},
           {"time_us", time_us},
           {"roofline_share", verdict.roofline ? verdict.roofline->share : kUnknown},
           {"launches",
@@ -64,12 +69,15 @@ const std::map<std::string, double>& longest_launch(const Verdict& verdict) {
 Observations observe(const Verdict& verdict, const OpInfo& op, const Machine& machine) {
   const Signature& shape = op.shapes.front();
   Observations seen{
-      .facts = facts_of(verdict, shape, machine),
+      .facts = facts_of(verdict, op, machine),
       .readings = {{"counter", verdict.counters}, {"longest", longest_launch(verdict)}},
       .counts = {{"operators", {}}, {"inputs", {}}, {"missing", {}}}};
   // PTX shows what was asked of the compiler, under other names, and not what it made.
   if (!verdict.code.instructions.empty() && verdict.code.kind != "ptx") {
     seen.counts["code"] = verdict.code.instructions;
+  }
+  if (op.graph) {
+    for (const Node& node : *op.graph) ++seen.counts["nodes"][node.op];
   }
   for (const auto& name : op.operators) {
     ++seen.counts["operators"][replace_all(replace_all(name, "aten::", ""), "aten.", "")];
@@ -94,7 +102,7 @@ auto parse_field(const Fields& fields, const std::string& name, Parse parse,
 class Signals {
  public:
   explicit Signals(const std::vector<Fields>& layers) {
-    for (const auto& [name, value] : facts_of({}, {}, {})) {
+    for (const auto& [name, value] : facts_of({}, {.shapes = {{}}}, {})) {
       parsed_[name] = [fact = name](const Observations& seen) { return seen.facts.at(fact); };
     }
     for (const auto& layer : layers) {

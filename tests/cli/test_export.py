@@ -94,11 +94,14 @@ def test_what_was_not_verified_is_refused_when_strict(ledger):
     original, new = models(ledger)
     x = torch.randn(5, 8, device=ledger.device)
     shifted = load(ledger.out).ModelNew(8, shift=1.0).to(ledger.device)
+    changed = load(ledger.out).ModelNew(8).to(ledger.device)
+    changed.shift = 2.0
     for model, arguments, reason in [
         (new, [x.new_ones(41, 8)], r"as float32\[41, 8\]"),
         (new, [x.double()], "as float64"),
         (new, [x, 2.0], "gain = 2.0"),
         (shifted, [x], "shift = 1.0"),
+        (changed, [x], "self.shift = 2.0"),
         (load(ledger.out).ModelNew(8).to("meta"), [x.to("meta")], "tensors are on meta"),
     ]:
         with pytest.raises(RuntimeError, match=reason):

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from oracle.arguments import dotted
 from oracle.errors import OracleError
 from oracle.inspection import dry_run, survey
 from oracle.op_file import _apply
@@ -16,11 +17,24 @@ from oracle.problem import Problem
 from oracle.request import OpRequest
 from oracle.tensors import KERNEL_DTYPES
 
-from .variants import Inexpressible, fixed_variant, leaf_name, ranged_variant
+from .layout import Layout
+from .settings import built_in_settings, mode_changes_graph
+from .variants import (
+    Inexpressible,
+    fixed_variant,
+    leaf_name,
+    leaf_spec,
+    ranged_variant,
+    require_one_graph,
+)
 
 
 def _mode_matters(problem: Problem, sources: str) -> bool:
     request = problem.request
+    if problem.target.kind == "function":
+        return False
+    if (differs := mode_changes_graph(problem)) is not None:
+        return differs
     other = dry_run(
         dataclasses.replace(request, train=not request.train), request.timed_shapes()[0]
     )
@@ -37,31 +51,42 @@ def _source_with_first_set(request: OpRequest) -> str:
     return f"# op.py with --set {request.sets[0]}\n{ast.unparse(tree)}\n"
 
 
-def describe(request: OpRequest, sources: str) -> dict[str, Any]:
+def describe(request: OpRequest, sources: list[dict[str, str]]) -> dict[str, Any]:
     classes: dict[str, str] = {}
-    warnings = []
     problems = [survey(request, shape) for shape in request.timed_shapes()]
     first = problems[0]
+    layout = Layout(problems, sources)
+    warnings = layout.warnings()
     variants = [fixed_variant(problem, classes) for problem in problems]
+    ends = [survey(request, shape) for shape in request.range_shapes()[:2]]
     if request.ranges:
         try:
+            require_one_graph(problems)
             variants.append(ranged_variant(request, classes))
         except Inexpressible as why:
             warnings.append(f"The export serves only the two ends of --range, because {why}.")
-            ends = request.range_shapes()[:2]
-            variants += [fixed_variant(survey(request, shape), classes) for shape in ends]
+            variants += [fixed_variant(problem, classes) for problem in ends]
+    settings = built_in_settings(problems + ends)
     return {
-        "interface": {
+        "interface": layout.interface()
+        | {
+            "target": first.target.name,
+            "kind": first.target.kind,
+            "objects": [dotted(steps) for steps in first.effects.objects],
             "dtypes": KERNEL_DTYPES,
             "inputs": [leaf_name(slot) for slot in first.inputs],
             "arguments": first.argument_count,
             "updated": [i for i, slot in enumerate(first.inputs) if slot.updated],
             "scalars": [name for name, _ in first.scalars],
-            "training": request.train if _mode_matters(first, sources) else None,
+            "training": request.train if _mode_matters(first, layout.python_text()) else None,
+            "settings": {name: leaf_spec(value) for name, value in settings.items()},
             "classes": sorted(classes.items()),
             "variants": variants,
         },
         "source_with_set": _source_with_first_set(request) if request.sets else "",
+        "op": layout.op,
+        "files": layout.files(),
+        "sources": [{"path": path, "hash": known} for path, known in layout.sources.items()],
         "torch": torch.__version__,
         "warnings": warnings,
     }

@@ -1,5 +1,6 @@
 """The calls that a kernel was verified for: one variant per --set, and one for the ranges."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -10,14 +11,18 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from oracle.errors import BadInput, users_code
-from oracle.inspection import survey
-from oracle.op_file import placed_on
-from oracle.problem import Problem, Slot
+from oracle.arguments import by_name, dotted, follow, leaves_of
+from oracle.errors import BadInput
+from oracle.graph.node import Untraceable
+from oracle.graph.snapshot import take_snapshot
+from oracle.graph.tracing import require_same
+from oracle.inspection import survey, trace_of
+from oracle.named import constructor_of
+from oracle.problem import Inputs, Problem, Slot
 from oracle.request import OpRequest, parse_range
 from oracle.tensors import dtype_name
 
-from ..runtime.interface import Parameters, Spec
+from ..runtime.interface import Parameters, Spec, store
 from .formulas import Point, fit
 
 RANDOM_POINTS = 16
@@ -31,7 +36,7 @@ def leaf_name(slot: Slot) -> str:
     return slot.name if slot.role == "argument" else f"self.{slot.name}"
 
 
-def _spec(leaf: Any) -> Spec:
+def leaf_spec(leaf: Any) -> Spec:
     if isinstance(leaf, torch.Tensor | Slot):
         return {"dtype": dtype_name(leaf.dtype), "shape": list(leaf.shape)}
     # JSON has no infinity.
@@ -39,12 +44,21 @@ def _spec(leaf: Any) -> Spec:
     return {"value": leaf if is_plain else {"float": str(leaf)}}
 
 
-def _result_shape(value: Any, problem: Problem, numbers: Any, classes: dict[str, str]) -> Spec:
+def _result_shape(
+    value: Any, problem: Problem, numbers: Any, classes: dict[str, str], given: dict[int, Any]
+) -> Spec:
+    if id(value) in given:
+        return {"argument": list(given[id(value)])}
     if isinstance(value, torch.Tensor):
         return {"tensor": next(numbers)}
     if value is None or isinstance(value, int | float | str):
         return {"value": value}
     kind = type(value)
+    if not (dataclasses.is_dataclass(value) or isinstance(value, tuple | list | dict)):
+        raise BadInput(
+            f"{problem.file}: forward returns a {kind.__name__}, which an export cannot rebuild. "
+            "Return its tensors in a tuple or a dataclass."
+        )
     if kind.__module__ == "torch.return_types":
         classes[kind.__name__] = kind.__module__
     elif getattr(problem.module, kind.__name__, None) is kind:
@@ -60,26 +74,67 @@ def _result_shape(value: Any, problem: Problem, numbers: Any, classes: dict[str,
         value = value._asdict()
     keys = {"keys": list(value)} if isinstance(value, dict) else {}
     items = [
-        _result_shape(v, problem, numbers, classes) for v in (value.values() if keys else value)
+        _result_shape(v, problem, numbers, classes, given)
+        for v in (value.values() if keys else value)
     ]
     return {"class": kind.__name__, "items": items} | keys
 
 
+def _stores(problem: Problem, inputs: Inputs, after: dict[str, Any], numbers: Any) -> list[Spec]:
+    """How to leave the arguments as forward left `after`."""
+    effects, now = problem.effects, leaves_of(after)
+    stores = [{"steps": list(steps), "tensor": next(numbers)} for steps in effects.stored]
+    # Only on the meta device is it certain that a number does not follow the data.
+    stores += [
+        {"steps": list(steps), "value": now[steps]}
+        for steps in effects.other_changes
+        if problem.device.type == "meta" and isinstance(now.get(steps, ...), int | str | None)
+    ]
+    named = by_name(problem.model.forward, *inputs.arguments())
+    done = set()
+    for each in stores:
+        with contextlib.suppress(LookupError, AttributeError, TypeError):
+            store(named, each["steps"], now[tuple(each["steps"])])
+            done.add(tuple(each["steps"]))
+    left = leaves_of(named).keys() ^ now.keys()
+    if missed := [s for s in [*effects.stored, *effects.other_changes] if s not in done] or left:
+        raise BadInput(
+            f"{problem.file}: forward changes {dotted(next(iter(missed)))} in a way that an export "
+            "cannot repeat. It can replace or append a tensor, and set an integer, in an object "
+            "that is there before the call: let get_inputs give one that has been used once."
+        )
+    return stores
+
+
 def fixed_variant(problem: Problem, classes: dict[str, str]) -> Spec:
     """Adds the classes that forward returns to `classes`."""
-    model_class = type(problem.model)
-    args, kwargs = problem.draw().arguments()
-    leaves = Parameters(model_class.forward).leaves(args, kwargs)
-    constructed = Parameters(model_class.__init__).leaves(problem.init_args, problem.init_kwargs)
-    leaves |= {f"__init__.{k}": v for k, v in constructed.items() if not torch.is_tensor(v)}
+    inputs = problem.draw()
+    args, kwargs = inputs.arguments()
+    objects = [dotted(steps) for steps in problem.effects.objects]
+    leaves = Parameters(type(problem.model).forward, objects).leaves(args, kwargs)
+    passed = {name for name, leaf in leaves.items() if torch.is_tensor(leaf)}
+    if unseen := passed ^ {slot.name for slot in problem.inputs[: problem.argument_count]}:
+        raise BadInput(
+            f"{problem.file}: an export cannot tell {min(unseen)} apart as an input. Let "
+            "get_inputs give a tensor of its own for each place, and leave none to a default."
+        )
+    if problem.target.kind in ("class", "factory"):
+        constructor = Parameters(constructor_of(problem.target.builder))
+        constructed = constructor.leaves(problem.init_args, problem.init_kwargs)
+        leaves |= {f"__init__.{k}": v for k, v in constructed.items() if not torch.is_tensor(v)}
     leaves |= {leaf_name(slot): slot for slot in problem.inputs}
-    with users_code(problem.file, "running forward"), placed_on(problem.device):
+    named = by_name(problem.model.forward, args, kwargs)
+    given = {id(follow(named, steps)): steps for steps in problem.effects.objects}
+    problem.bind(inputs)  # Puts the model's state back as it was built.
+    with problem.running("running forward"), problem.setting_of_forward():
         result = problem.model(*args, **kwargs)
+    numbers = itertools.count()
     return {
         "ranges": {},
-        "leaves": {name: _spec(leaf) for name, leaf in leaves.items()},
-        "outputs": [_spec(slot) for slot in problem.outputs],
-        "result": _result_shape(result, problem, itertools.count(), classes),
+        "leaves": {name: leaf_spec(leaf) for name, leaf in leaves.items()},
+        "outputs": [leaf_spec(slot) for slot in problem.outputs],
+        "result": _result_shape(result, problem, numbers, classes, given),
+        "stores": _stores(problem, inputs, named, numbers),
     }
 
 
@@ -106,6 +161,17 @@ def _reader(name: str, leaves: dict[str, Spec]) -> Spec:
                     "factor": terms[0][0],
                 }
     raise Inexpressible(f"no axis of an input grows in step with {name}")
+
+
+def require_one_graph(problems: list[Problem]) -> None:
+    """Verification tries few sizes, and may have missed those at which forward branches."""
+    request, graph = problems[0].request, trace_of(problems).graph
+    for point in _sample(dict(map(parse_range, request.ranges))) if graph else []:
+        shape = request.timed_shapes()[0] | {name: str(size) for name, size in point.items()}
+        try:
+            require_same(graph or [], take_snapshot(survey(request, shape), []))
+        except Untraceable as why:
+            raise Inexpressible(why) from None
 
 
 def ranged_variant(request: OpRequest, classes: dict[str, str]) -> Spec:

@@ -53,7 +53,7 @@ def choose_symbols(graphs: Sequence[Graph], constants: Sequence[dict[str, Any]])
             name = next((name for name in equal if name.isascii()), own)
             symbol = Symbol(name, entries[0]["attributes"]["index"], axis)
             axes.append((max(values) - min(values), not equal, values, symbol))
-    symbols = []
+    symbols: list[Symbol] = []
     points: list[Point] = [{} for _ in graphs]
     for spread, _, values, symbol in sorted(axes, key=lambda axis: axis[:2]):
         if spread and not (symbols and fit(points, values)):

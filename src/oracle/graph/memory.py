@@ -83,7 +83,7 @@ class Memory:
 
     def create(self, tensor: torch.Tensor, node: Node) -> None:
         self._storages.append(StorageWeakRef(tensor.untyped_storage()))
-        self._entries[place_of(tensor)] = _Entry(node, is_input=node.op == "input")
+        self._entries.setdefault(place_of(tensor), _Entry(node, is_input=node.op == "input"))
 
     def create_view(self, tensor: torch.Tensor, of: Place, recipe: Node) -> None:
         parent = self._entries[of]

@@ -7,6 +7,8 @@ import torch
 from ..tensors import dtype_name
 from .node import Node, Untraceable
 
+RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
+
 # Where a tensor lives and how it is laid out is no part of its value.
 _PLACEMENT = {"device", "layout", "pin_memory", "memory_format", "non_blocking", "cudnn_enable"}
 _OWN_ATTRIBUTES = {"roles", "overload", "result"}

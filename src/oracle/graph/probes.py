@@ -52,8 +52,9 @@ def probe_shapes(base: Overrides, spans: dict[str, range], count: int) -> Iterat
         point: dict[str, int] = {}
         for name, span in spans.items():
             if not left[name]:
-                left[name] = _generic_values(span)
-                chooser.shuffle(left[name])
+                values = _generic_values(span)
+                chooser.shuffle(values)
+                left[name] = sorted(values, key=span.__contains__, reverse=True)
             point[name] = next((v for v in left[name] if v not in point.values()), left[name][0])
             left[name].remove(point[name])
         yield base | {name: str(size) for name, size in point.items()}

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -19,11 +19,10 @@ from . import build
 from .lowering import LOWERINGS, NotLowered, Updating
 from .memory import Memory, place_of, viewed
 from .node import Node, Untraceable, attribute_to, constant
-from .opaque import opaque_nodes
+from .opaque import RECURRENT, opaque_nodes
 
 MOST_OPERATORS = 3000
 MOST_LITERALS = 64
-RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
 
 _NOT_THE_USERS = (
     os.path.dirname(torch.__file__) + os.sep,
@@ -112,10 +111,12 @@ class _Recorder(OperatorMode):
         if name == "lift_fresh" and not self.memory.knows(args[0]) and not args[0].is_meta:
             self.memory.create(args[0], _literal(args[0], args[0].dtype))
         if func.namespace == "aten" and (key := _lowering_name(name)) in LOWERINGS:
-            with suppress(NotLowered):
+            # A TypeError comes of an overload whose arguments the lowering does not know.
+            with suppress(NotLowered, TypeError):
                 return self._record(func, args, kwargs, LOWERINGS[key])
         composite = torch._C.DispatchKey.CompositeImplicitAutograd
-        if func.has_kernel_for_dispatch_key(composite) and not name.startswith(_KEPT_WHOLE):
+        decomposes = torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), composite)
+        if decomposes and not name.startswith(_KEPT_WHOLE):
             with self:
                 return func._op_dk(composite, *args, **kwargs)
         is_training = name not in RECURRENT or (args[5] and args[6])
@@ -215,7 +216,8 @@ class _PythonValues(TorchFunctionMode):
         self._recorder.paused = True
         try:
             made = make()
-            node = _literal(torch.tensor(data, dtype=torch.float64, device="cpu"), made.dtype)
+            exact = torch.float64 if made.is_floating_point() else made.dtype
+            node = _literal(torch.tensor(data, dtype=exact, device="cpu"), made.dtype)
         finally:
             self._recorder.paused = False
         self._recorder.memory.create(made, node)
@@ -250,8 +252,10 @@ def input_nodes(problem: Problem) -> list[Node]:
     return nodes
 
 
-def record(problem: Problem, inputs: Inputs) -> list[Node]:
-    """The `output` and `update` nodes of one call, as it ran."""
+def record(
+    problem: Problem, inputs: Inputs, adjust: Callable[[], None] = lambda: None
+) -> list[Node]:
+    """The `output` and `update` nodes of one call. `adjust` may change the model just before."""
     recorder = _Recorder()
     # One tensor may be passed twice, and a kernel gets it twice.
     places = [place_of(tensor) for tensor in inputs.tensors]
@@ -262,6 +266,7 @@ def record(problem: Problem, inputs: Inputs) -> list[Node]:
     try:
         with recorder:
             call = problem.bind(inputs)
+        adjust()
         # Without autograd's dispatch keys, composite operators such as `linear` arrive whole.
         with torch.inference_mode(), _naming_results(problem.model, recorder.memory):
             with _PythonValues(recorder), recorder:

@@ -51,7 +51,8 @@ def _with_scalars(problem: Problem, inputs: Inputs, roots: list[Node], free: lis
         leaves[places[index]] = _stand_in(leaves[places[index]], index)
     if free:
         roots = normalize(record(problem, dataclasses.replace(inputs, leaves=leaves)))
-    scalars, replacements = [], {}
+    scalars: list[Node] = []
+    replacements: dict[Node, Node] = {}
     for index, place in enumerate(places):
         uses = [x for x in ordered(roots) if x.value == leaves[place]] if index in free else []
         dtype = torch.int64 if isinstance(leaves[place], int) else torch.float32

@@ -10,8 +10,9 @@ from ..errors import OracleError, is_out_of_memory, summarize
 from ..op_file import constants_of
 from ..problem import Problem
 from ..request import Overrides, parse_set
-from .encoding import Graph, sizes_of
+from .encoding import Graph, decode, sizes_of
 from .generalize import Symbol, choose_symbols, generalize, structure_of
+from .logits import takes_logits
 from .node import Node, Untraceable
 from .probes import probe_shapes, varying_constants
 from .sizes import parse_size, value_at
@@ -29,6 +30,9 @@ class Trace:
     untraced: str
     # For each timed shape, the `output` and `update` nodes at its sizes, if it can be traced.
     roots: list[list[Node] | None]
+
+    def takes_logits(self, problem: Problem) -> bool:
+        return takes_logits(self.roots[0]) if self.roots[0] else problem.trace.takes_logits
 
 
 def _size_node(symbol: Symbol, served: list[Snapshot], probes: list[Snapshot]) -> dict[str, Any]:
@@ -48,11 +52,16 @@ def _size_node(symbol: Symbol, served: list[Snapshot], probes: list[Snapshot]) -
     }  # fmt: skip
 
 
-def _commonest_structure(snapshots: list[Snapshot]) -> list[Snapshot]:
+def _commonest_structure(snapshots: list[Snapshot], spans: dict[str, range]) -> list[Snapshot]:
+    """Those inside the spans count first, since an op may be anything outside them."""
+
+    def is_inside(snapshot: Snapshot) -> bool:
+        return all(vars(snapshot.problem.module)[name] in span for name, span in spans.items())
+
     groups: dict[Any, list[Snapshot]] = {}
     for snapshot in snapshots:
         groups.setdefault(structure_of(snapshot.graph), []).append(snapshot)
-    return max(groups.values(), key=len, default=[])
+    return max(groups.values(), key=lambda g: (sum(map(is_inside, g)), len(g)), default=[])
 
 
 def _probes(timed: list[Snapshot], problem_at: ProblemAt) -> list[Snapshot]:
@@ -62,13 +71,13 @@ def _probes(timed: list[Snapshot], problem_at: ProblemAt) -> list[Snapshot]:
     named = [name for shape in shapes for name in shape]
     values = [{name: vars(s.problem.module).get(name) for name in named} for s in timed]
     spans = varying_constants(request.ranges, values)
-    needed, probes = len(spans) + SPARE_PROBES, []
+    needed, probes, alike = len(spans) + SPARE_PROBES, [], []
     for shape in probe_shapes(shapes[0], spans, 2 * needed if spans else 0):
         with suppress(OracleError):
             probes.append(take_snapshot(problem_at(shape), timed[0].free_scalars))
-        if len(alike := _commonest_structure(probes)) == needed:
-            return alike
-    return []
+        if len(alike := _commonest_structure(probes, spans)) == needed:
+            break
+    return alike if len(alike) > len(spans) else []
 
 
 def _collapses(graph: Graph, snapshot: Snapshot) -> bool:
@@ -78,11 +87,22 @@ def _collapses(graph: Graph, snapshot: Snapshot) -> bool:
     return any(value_at(parse_size(text, list(point)) or {}, point) <= 1 for text in texts)
 
 
-def _require_same(graph: Graph, snapshot: Snapshot) -> None:
-    if _collapses(graph, snapshot):
-        return
+def _types(roots: list[Node]) -> list[Any]:
+    return [(root.op, root.dtype, root.shape) for root in roots]
+
+
+def require_same(graph: Graph, snapshot: Snapshot) -> None:
+    """Raises Untraceable if the op, at the snapshot's sizes, is not the graph."""
     point = sizes_of(graph, snapshot.shapes)
-    if place := difference(graph, point, snapshot.problem, snapshot.roots):
+    if _collapses(graph, snapshot):
+        place = (
+            ""
+            if _types(decode(graph, point, snapshot.scalars)) == _types(snapshot.roots)
+            else "its results"
+        )
+    else:
+        place = difference(graph, point, snapshot.problem, snapshot.roots)
+    if place:
         label = snapshot.problem.label or "its own sizes"
         raise Untraceable(f"it computes something else with {label} than at other shapes ({place})")
 
@@ -100,7 +120,7 @@ def _for_all_shapes(timed: list[Snapshot], problem_at: ProblemAt) -> Graph:
     if len(served) == 1:
         return first.graph
     probes = _probes(timed, problem_at)
-    basis = probes or _commonest_structure(served)
+    basis = probes or _commonest_structure(served, {})
     graphs = [snapshot.graph for snapshot in basis]
     symbols = choose_symbols(graphs, [_constants(snapshot.problem) for snapshot in basis])
     ranks = {tuple(map(len, snapshot.shapes)) for snapshot in served + basis}
@@ -109,7 +129,7 @@ def _for_all_shapes(timed: list[Snapshot], problem_at: ProblemAt) -> Graph:
     size_nodes = [_size_node(symbol, served, probes) for symbol in symbols]
     graph = generalize(graphs, [sizes_of(size_nodes, s.shapes) for s in basis], size_nodes)
     for snapshot in served:
-        _require_same(graph, snapshot)
+        require_same(graph, snapshot)
     return graph
 
 

@@ -111,5 +111,26 @@ TEST_F(PoolTest, OffersAFewWithTheSameOperatorsFirstAndSurvivesDamage) {
   EXPECT_EQ(kernels.at(0).source, "wanted");
 }
 
+TEST_F(PoolTest, OffersTheEntryWithTheSameGraphFirstAndKeepsOneUnderAllItsNames) {
+  op.operators = {"relu"};
+  op.graph = Graph{{.op = "input"}, {.op = "silu", .inputs = {0}}};
+  PoolEntry entry{.op = "swish",
+                  .problem = "same",
+                  .graph = graph_hash(*op.graph),
+                  .pattern = loose_pattern(op.shapes[0]),
+                  .operators = {"sigmoid", "mul"},
+                  .source = "slower",
+                  .time_us = 2};
+  pool.store(cpu, entry);
+  entry.op = "silu";
+  entry.source = "faster";
+  entry.time_us = 1;
+  pool.store(cpu, entry);
+  store("older", "from a release without graphs", 1);
+  const auto kernels = pool.nearest(cpu, op);
+  ASSERT_EQ(kernels.size(), 2);
+  EXPECT_EQ(kernels[0].source, "faster");
+}
+
 }  // namespace
 }  // namespace hawkeye

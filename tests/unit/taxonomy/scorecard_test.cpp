@@ -70,6 +70,20 @@ TEST(Scorecard, AMemoryBoundKernelIsNotSentToTheMatrixUnit) {
   EXPECT_EQ(std::ranges::count(at_the_limit.read_next, "mma_unit"), 0);
 }
 
+TEST(Scorecard, TheGraphSaysWhetherAnOpReducesAndItsOperatorsOnlyIfThereIsNone) {
+  const auto applies = [](const OpInfo& op) {
+    return row_of(scored(correct_with("FFMA"), op), "warp_reduction").state != "not_applicable";
+  };
+  OpInfo op = product_op(1, 4096, 4096);
+  op.operators = {"amax"};
+  EXPECT_TRUE(applies(op));
+  op.graph = Graph{{.op = "maximum"}};
+  EXPECT_FALSE(applies(op));
+  op.operators = {"mse_loss"};
+  op.graph = Graph{{.op = "mean"}};
+  EXPECT_TRUE(applies(op));
+}
+
 TEST(Scorecard, AnInstructionThatNeverRanIsNotUsed) {
   const OpInfo op = product_op(1024, 1024, 1024);
   const Verdict dead =

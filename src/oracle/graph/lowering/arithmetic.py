@@ -199,6 +199,7 @@ def _full(out: Node, *arguments: Any, **_: Any) -> Node:
 
 @lowers("arange")
 def _arange(out: Node, *bounds: float, **_: Any) -> Node:
+    require(out.dtype.is_floating_point or all(bound == int(bound) for bound in bounds))
     start = bounds[0] if len(bounds) > 1 else 0
     return iota(out.numel) * (bounds[2] if len(bounds) > 2 else 1) + start
 

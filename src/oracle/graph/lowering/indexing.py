@@ -3,8 +3,9 @@
 import torch
 
 from .. import build
-from ..build import along, axis_of, cast, expand, gather, iota, reshape, resized, where
-from ..node import Node, apply, broadcast, ordered
+from ..build import axis_of, cast, expand, gather, iota, reshape, resized, where
+from ..node import Node, Shape, apply, broadcast, ordered
+from ..rules.masks import axis_counted, sunk
 from .registry import lowers, require
 
 
@@ -43,8 +44,9 @@ def _gather(out: Node, x: Node, axis: int, index: Node, sparse_grad: bool = Fals
 @lowers("take_along_dim")
 def _take_along_dim(out: Node, x: Node, index: Node, axis: int | None = None) -> Node:
     if axis is None:
-        return gather(reshape(x, [x.numel]), 0, reshape(index, out.shape))
+        x, index, axis = reshape(x, [x.numel]), reshape(index, out.shape), 0
     axis = axis_of(x, axis)
+    index = _wrapped(index, x.shape[axis]) if x.ndim else index
     return gather(
         expand(x, resized(out.shape, axis, x.shape[axis])), axis, expand(index, out.shape)
     )
@@ -55,20 +57,28 @@ def _wrapped(index: Node, length: int) -> Node:
     may_be_negative = any(
         node.op not in ("iota", "constant", "concat", "reshape", "expand", "add", "mul")
         or (node.value or 0) < 0
-        for node in ordered([index])
+        for node in ordered([sunk(index)])
     )
     index = cast(index, torch.int64)
     return where(index < 0, index + length, index) if may_be_negative else index
 
 
-def _counts_along(index: Node, axis: int, rank: int, length: int) -> bool:
-    """Whether `index` is `arange(length)`, laid along that axis."""
-    shape = build.with_rank(index, rank).shape
-    while index.op == "reshape" or (
-        (index.op, index.inputs[-1].value if index.inputs else None) in (("add", 0), ("mul", 1))
-    ):
-        index = index.inputs[0]
-    return index == iota(length) and shape == along(index, axis, rank).shape
+def _as_view(x: Node, first: int, counted: list[tuple[int, int]], shape: Shape) -> Node:
+    """Where each index is an `arange` along an axis of its own, indexing only rearranges."""
+    end = first + len(counted)
+    for axis, (_, length) in enumerate(counted, first):
+        x = build.narrow(x, axis, 0, length)
+    order = sorted(range(first, end), key=lambda axis: counted[axis - first])
+    middle = [dict(counted).get(axis, 1) for axis in range(-len(shape), 0)]
+    x = build.permute(x, [*range(first), *order, *range(end, x.ndim)])
+    return reshape(x, [*x.shape[:first], *middle, *x.shape[end:]])
+
+
+def _counted(index: Node) -> tuple[int, int] | None:
+    """The axis, from the end, and the length of an index that is an `arange`."""
+    index = sunk(index)
+    index = index.inputs[0] if index.op == "expand" else index
+    return (axis, index.numel) if (axis := axis_counted(index)) else None
 
 
 @lowers("index")
@@ -81,10 +91,11 @@ def _index(out: Node, x: Node, indices: list[Node | None]) -> Node:
         rest = [axis for axis in range(x.ndim) if axis not in given]
         return _index(out, build.permute(x, [*given, *rest]), list(given.values()))
     shape = broadcast(*(index.shape for index in given.values()))
+    counted = [_counted(index) for index in given.values()]
+    if len(dict(ranges := [each for each in counted if each])) == len(given):
+        return expand(_as_view(x, first, ranges, shape), out.shape)
     picked = _wrapped(given[last], x.shape[last])
-    if (first, shape) == (0, x.shape[:last]) and all(
-        _counts_along(given[axis], axis, last, x.shape[axis]) for axis in range(last)
-    ):
+    if (first, shape) == (0, x.shape[:last]) and counted[:-1] == list(enumerate(shape, -last)):
         # `x[arange(N), labels]`
         places = reshape(expand(picked, shape), (*shape, *[1] * (x.ndim - last)))
         return reshape(gather(x, last, expand(places, resized(x.shape, last, 1))), out.shape)

@@ -46,6 +46,7 @@ def _linear(out: Node, x: Node, weight: Node, bias: Node | None = None) -> Node:
 
 @lowers("addmm", "baddbmm", "addmv")
 def _addmm(out: Node, base: Node, a: Node, b: Node, beta: float = 1, alpha: float = 1) -> Node:
+    require(out.dtype.is_floating_point)
     product = _matmul(out, a, b) * alpha
     return product + base * beta if beta else product
 

@@ -16,6 +16,10 @@ def _count(x: Node, axes: Axes) -> int:
     return math.prod(x.shape[axis] for axis in axes_of(x, axes))
 
 
+def _with_defaults(given: tuple[Any, ...], *defaults: Any) -> list[Any]:
+    return [*given, *defaults[len(given) :]]
+
+
 def _plain(op: str) -> Callable[..., Node]:
     def lower(out: Node, x: Node, axes: Axes = None, keep: bool = False, **_: Any) -> Node:
         return reduce(op, cast(x, out.dtype), axes, keep)
@@ -48,7 +52,7 @@ def _spread(root: bool, with_mean: bool) -> Callable[..., Any]:
     def lower(out: Any, x: Node, *given: Any, correction: Any = None, keepdim: bool = False) -> Any:
         if given and isinstance(given[0], bool):
             given = (None, *given)
-        axes, unbiased, keep = (*given, *(None, True, keepdim)[len(given) :])
+        axes, unbiased, keep = _with_defaults(given, None, True, keepdim)
         correction = int(unbiased) if correction is None else correction
         centered = widened(x) - reduce("mean", widened(x), axes)
         if correction:
@@ -74,6 +78,40 @@ LOWERINGS |= {
     "var_mean": _spread(root=False, with_mean=True),
     "std_mean": _spread(root=True, with_mean=True),
 }
+
+
+@lowers("_safe_softmax")
+def _safe_softmax(out: Node, x: Node, axis: int, *_: Any) -> Node:
+    x = cast(x, out.dtype)
+    is_empty = apply("eq", reduce("amax", x, axis), -math.inf)
+    return build.where(is_empty, 0.0, build.softmax("softmax", x, axis))
+
+
+@lowers("adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d")
+def _global_average(out: Node, x: Node, sizes: list[int]) -> Node:
+    require(set(sizes) == {1})
+    return reduce("mean", x, range(-len(sizes), 0))
+
+
+def _pooling(op: str, count: int) -> Callable[..., Node]:
+    def lower(out: Node, x: Node, window: list[int], *options: Any) -> Node:
+        """Only windows that lie side by side and cover `x`."""
+        stride, padding, *rest = _with_defaults(options, [], [0])
+        is_plain = set(rest[0]) == {1} if op == "amax" and rest else not any(rest[2:])
+        require(is_plain and stride in ([], window) and not any(padding))
+        require(x.dtype.is_floating_point)
+        split, widths = list(x.shape[:-count]), window * (count // len(window))
+        for length, width in zip(x.shape[-count:], widths, strict=True):
+            require(length % width == 0)
+            split += [length // width, width]
+        return reduce(op, reshape(x, split), range(1 - 2 * count, 0, 2), keep=False)
+
+    return lower
+
+
+for _axes in (1, 2, 3):
+    LOWERINGS[f"avg_pool{_axes}d"] = _pooling("mean", _axes)
+    LOWERINGS[f"max_pool{_axes}d"] = _pooling("amax", _axes)
 
 
 @lowers("aminmax")

@@ -1,5 +1,8 @@
 """Folds constants and drops what does nothing, among elementwise nodes."""
 
+import functools
+import itertools
+
 import torch
 
 from ...tensors import COMPUTE_DTYPES
@@ -12,6 +15,7 @@ _MIRRORED |= {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 _IDENTITIES = {("add", 0), ("sub", 0), ("mul", 1), ("div", 1), ("pow", 1), ("or", 0), ("xor", 0)}
 _POWERS = {0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
+_LOGIC = {"where", "cast", "not", "and", "or", "xor"}
 _ON_BOOLS = {"mul": "and", "minimum": "and", "maximum": "or"}
 
 
@@ -54,18 +58,24 @@ def _choice(x: Node) -> tuple[Node, Node, Node] | None:
     return None
 
 
-def _on_both_choices(node: Node) -> Node | None:
-    """`(1 - mask) * -1e9` is `where(mask, 0, -1e9)`."""
-    varying = [x for x in node.inputs if x.op != "constant"]
-    if len(varying) != 1 or node.op in ("where", "not") or not (choice := _choice(varying[0])):
+def _as_one_choice(node: Node) -> Node | None:
+    """`(1 - mask) * -1e9` is `where(mask, 0, -1e9)`, and a product of masks is their `and`."""
+    varying = list(dict.fromkeys(x for x in node.inputs if x.op != "constant"))
+    choices = [choice for x in varying if (choice := _choice(x))]
+    is_plain = node.op in _LOGIC and all(x.dtype == torch.bool for x in varying)
+    if is_plain or len(choices) != len(varying) or len(choices) > 2:
         return None
-    if node.op == "cast" and varying[0].dtype == torch.bool:
+    outcomes: dict[Node, list[Node]] = {}
+    for picks in itertools.product((1, 2), repeat=len(choices)):
+        values = {x: choice[pick] for x, choice, pick in zip(varying, choices, picks, strict=True)}
+        result = node.with_inputs([values.get(x, x) for x in node.inputs], ())
+        terms = [c[0] if pick == 1 else ~c[0] for c, pick in zip(choices, picks, strict=True)]
+        outcome = constant(fold(result), node.dtype)
+        outcomes.setdefault(outcome, []).append(functools.reduce(Node.__and__, terms))
+    (rare, conditions), *others = sorted(outcomes.items(), key=lambda item: len(item[1]))
+    if len(others) != 1 or len(conditions) != 1:
         return None
-    yes, no = (
-        node.with_inputs([value if x is varying[0] else x for x in node.inputs], ())
-        for value in choice[1:]
-    )
-    return Node("where", node.dtype, node.shape, [choice[0], yes, no])
+    return build.expand(build.where(conditions[0], rare, others[0][0]), node.shape)
 
 
 def _where(node: Node, condition: Node, a: Node, b: Node) -> Node | None:
@@ -123,11 +133,9 @@ def simplify_elementwise(node: Node) -> Node | None:
     if node.op == "cast" and x.op == "cast" and holds_exactly(x.dtype, x.inputs[0].dtype):
         return build.cast(x.inputs[0], node.dtype)
     if node.op == "where":
-        return _where(node, *node.inputs)
+        return _where(node, *node.inputs) or _as_one_choice(node)
     if node.op == "not":
         return _not(x)
     if node.op == "reciprocal" and x.op == "sqrt":
         return apply("rsqrt", x.inputs[0])
-    return (_binary(node, *node.inputs) if len(node.inputs) == 2 else None) or _on_both_choices(
-        node
-    )
+    return (_binary(node, *node.inputs) if len(node.inputs) == 2 else None) or _as_one_choice(node)

@@ -28,10 +28,9 @@ class Attention:
 
     @staticmethod
     def of(node: Node) -> "Attention":
-        settings = {name: value for name, value in node.attributes.items() if name != "roles"}
-        return Attention(
-            node.dtype, **dict(zip(node["roles"], node.inputs, strict=True)), **settings
-        )
+        fields = dict(node.attributes)
+        fields.update(zip(fields.pop("roles"), node.inputs, strict=True))
+        return Attention(node.dtype, **fields)
 
     @property
     def scores(self) -> Node:
@@ -80,7 +79,8 @@ def scaled_dot_product(
         own = (*leading[:-1], x.shape[-3]) if x.ndim > 2 and x.shape[-3] > 1 else leading
         return with_four_axes(x, own, batch_and_heads(own))
 
-    made = Attention(query.dtype, *map(of_heads, (query, key, value)), float(scale), causal=causal)
+    query, key, value = map(of_heads, (query, key, value))
+    made = Attention(query.dtype, query, key, value, float(scale), causal=causal)
     if mask is not None:
         mask = of_heads(mask)
         is_bias = mask.dtype != torch.bool

@@ -33,7 +33,8 @@ def activation(node: Node, users: Users) -> Node | None:
     """Smooth formulas that agree at several points are the same, however they are arranged."""
     if node.op not in ("mul", "div", "reciprocal") or node.dtype not in COMPUTE_DTYPES:
         return None
-    inside, frontier = [], {node}
+    inside: list[Node] = []
+    frontier = {node}
     while len(inside) < _LONGEST_ACTIVATION:
         ready = [x for x in frontier if x.op in _SMOOTH and (x is node or users[x] <= set(inside))]
         if not ready or ready[0].dtype not in COMPUTE_DTYPES:
@@ -124,13 +125,14 @@ def norm_with_its_surroundings(node: Node, users: Users) -> Node | None:
 def linear(node: Node, users: Users) -> Node | None:
     if node.op == "matmul":
         x, transposed = node.inputs[0], _unpadded(node.inputs[1])
-        if transposed.op == "permute" and transposed.ndim == 2:
-            return build.linear(x, transposed.inputs[0])
+        stored = transposed.inputs[0] if transposed.op == "cast" else transposed
+        if stored.op == "permute" and stored.ndim == 2:
+            return build.linear(x, build.cast(stored.inputs[0], transposed.dtype))
     for x, bias in _both_ways(node, "add"):
         bias = _unpadded(bias)
         is_alone = x.op == "linear" and len(x.inputs) == 2 and len(users[x]) == 1
         if is_alone and bias.shape == x.shape[-1:] and x.dtype == bias.dtype == node.dtype:
-            return build.linear(*x.inputs, bias) if x.shape == node.shape else None
+            return build.linear(x.inputs[0], x.inputs[1], bias) if x.shape == node.shape else None
     return None
 
 

@@ -46,7 +46,7 @@ def depends_on_indices_alone(mask: Node) -> bool:
     return all(x.op in ("iota", "constant") for x in cone(mask, ELEMENTWISE | VIEWS)[1])
 
 
-def _axis_counted(node: Node) -> int | None:
+def axis_counted(node: Node) -> int | None:
     """From the end, if the node is an iota along it."""
     if node.op == "iota":
         return KEY
@@ -56,7 +56,7 @@ def _axis_counted(node: Node) -> int | None:
 
 
 def _linear_form(node: Node) -> Counter[int] | None:
-    if axis := _axis_counted(node):
+    if axis := axis_counted(node):
         return Counter({axis: 1})
     if node.op == "constant":
         return Counter({_ONE: int(node.value)}) if float(node.value).is_integer() else None
@@ -85,7 +85,7 @@ def last_visible_key(term: Node) -> tuple[int, int] | None:
 def visible_at(mask: Node, queries: torch.Tensor, keys: torch.Tensor) -> torch.Tensor | None:
     """A mask of indices alone at those, which broadcast. None if it must be worked out whole."""
     places = {QUERY: queries, KEY: keys}
-    given = {x: places[a] for x in ordered([mask]) if (a := _axis_counted(x)) in places}
+    given = {x: places[a] for x in ordered([mask]) if (a := axis_counted(x)) in places}
     if any(x.op not in ELEMENTWISE and max(x.shape[-2:], default=1) > 1 and x.op != "iota"
            for x in ordered([mask], given)):  # fmt: skip
         return None

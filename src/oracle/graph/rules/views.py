@@ -32,7 +32,7 @@ def axis_groups(reshape: Node) -> list[tuple[list[int], list[int]]]:
 
 
 def _permute(node: Node, x: Node) -> Node | None:
-    order = node["order"]
+    order: list[int] = node["order"]
     moved = [axis for axis in order if x.shape[axis] != 1]
     if moved == sorted(moved):
         return build.reshape(x, node.shape)
@@ -47,7 +47,7 @@ def _permute(node: Node, x: Node) -> Node | None:
 
 
 def _slice(node: Node, x: Node) -> Node | None:
-    axis, start, step = node["axis"], node["start"], node["step"]
+    axis, start, step = int(node["axis"]), int(node["start"]), int(node["step"])
     length = node.shape[axis]
     if x.op == "iota":
         return build.iota(length) * step + start

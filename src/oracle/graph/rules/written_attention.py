@@ -1,6 +1,7 @@
 """Recognizes `softmax(f(query @ key^T)) @ value`."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
 
 from ...tensors import COMPUTE_DTYPES
 from .. import build
@@ -72,42 +73,67 @@ def _sinks(column: Node, shape: tuple[int, ...]) -> Node | None:
     return build.expand(build.reshape(column, [column.numel]), [shape[1]])
 
 
-def written_attention(node: Node, users: Users) -> Node | None:
-    if not _is_product(node):
-        return None
-    weights, value = _matrices(node)
+@dataclass
+class _Weights:
+    """How the attention's weights come from its scores."""
+
+    path: list[Node]  # The nodes between, which the attention replaces.
+    score: Node
+    sink_column: Node | None = None
+    empty_rows: str = "nan"
+
+
+def _is_emptiness(condition: Node, score: Node) -> bool:
+    if condition.op != "eq" or condition.inputs[1].value != -math.inf:
+        return False
+    return condition.inputs[0] == build.reduce("amax", score, -1)
+
+
+def _weights(x: Node) -> _Weights | None:
     path: list[Node] = []
-    x = _skip_copies(weights, path)
+    x = outer = _skip_copies(x, path)
     drops_column = x.op == "slice" and (x["axis"], x["start"], x["step"]) == (x.ndim - 1, 0, 1)
-    if drops_column:
+    if drops_column or (x.op == "where" and x.inputs[1].value == 0):
         path.append(x)
-        x = _skip_copies(x.inputs[0], path)
+        x = _skip_copies(x.inputs[0 if drops_column else 2], path)
     if x.op != "softmax" or x["axes"] != [x.ndim - 1]:
         return None
     path.append(x)
-    score, column = x.inputs[0], None
-    if drops_column:
-        joined = _skip_copies(score, path)
-        if joined.op != "concat" or [p.shape[-1] for p in joined.inputs] != [weights.shape[-1], 1]:
-            return None
-        path.append(joined)
-        score, column = joined.inputs
-    arithmetic = _score_path(score)
-    path += arithmetic
+    score = x.inputs[0]
+    if outer.op == "where":
+        condition = outer.inputs[0]
+        path += [condition, *condition.inputs[:1]]
+        return (
+            _Weights(path, score, empty_rows="zeros") if _is_emptiness(condition, score) else None
+        )
+    if not drops_column:
+        return _Weights(path, score)
+    joined = _skip_copies(score, path)
+    if joined.op != "concat" or [x.shape[-1] for x in joined.inputs] != [outer.shape[-1], 1]:
+        return None
+    return _Weights([*path, joined], joined.inputs[0], joined.inputs[1])
+
+
+def written_attention(node: Node, users: Users) -> Node | None:
+    if not _is_product(node) or not (weights := _weights(node.inputs[0])):
+        return None
+    arithmetic = _score_path(weights.score)
+    path, shape = weights.path + arithmetic, node.inputs[0].shape
     if not arithmetic or any(users[x] - {*path, node} for x in path):
         return None
     product = arithmetic[0]
-    if product.shape[-2:] != weights.shape[-2:] or node.shape[:-1] != weights.shape[:-1]:
+    if product.shape[-2:] != shape[-2:] or node.shape[:-1] != shape[:-1]:
         return None
 
-    target = batch_and_heads(
-        max((x.shape for x in path if x.shape[-2] == node.shape[-2]), key=len)[:-2]
-    )
+    # Batch and heads may be merged for the products, and apart only for a bias.
+    fullest = max((x.shape for x in path if x.shape[-2:] == shape[-2:]), key=len)
+    target = batch_and_heads(fullest[:-2])
     query, key = (with_four_axes(x, product.shape[:-2], target) for x in _matrices(product))
-    value = with_four_axes(build.transpose(value), node.shape[:-2], target)
-    made = Attention(node.dtype, query, key, value, 1.0, empty_rows="nan")
-    sinks = None if column is None else _sinks(column, made.scores.shape)
-    if column is not None and sinks is None:
-        return None
-    made = replace(made, score=_score_on(arithmetic, made.scores), sinks=sinks)
+    value = with_four_axes(build.transpose(_matrices(node)[1]), node.shape[:-2], target)
+    made = Attention(node.dtype, query, key, value, 1.0, empty_rows=weights.empty_rows)
+    made = replace(made, score=_score_on(arithmetic, made.scores))
+    if weights.sink_column is not None:
+        made = replace(made, sinks=_sinks(weights.sink_column, made.scores.shape))
+        if made.sinks is None:
+            return None
     return build.reshape(made.node(), node.shape)
