@@ -5,8 +5,8 @@ from conftest import ROOT
 
 def test_inspect_prints_the_graph_with_its_sizes(hawkeye):
     op = ROOT / "reference_kernels/swiglu_bf16/op.py"
-    printed = hawkeye("inspect", op, "--range", "M=1..4096", expect=0).stdout
-    assert "%4 = linear(%1, %2): bfloat16[M,8192]  # gate op.py:" in printed
+    printed = hawkeye("inspect", op, "--range", "TOKENS=1..4096", expect=0).stdout
+    assert "%4 = linear(%1, %2): bfloat16[TOKENS,8192]  # gate op.py:" in printed
 
 
 def test_an_op_without_a_graph_still_opens(hawkeye):

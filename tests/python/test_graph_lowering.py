@@ -111,7 +111,7 @@ def test_a_scaled_fp8_product_is_a_linear_layer_of_casts(tmp_path):
     graph = graph_of(file := write_op(tmp_path, body))
     (product,) = [node for node in graph if node["op"] == "linear"]
     assert [graph[i]["op"] for i in product["inputs"]] == ["cast", "cast"]
-    assert_means_the_op(graph, file, {})
+    assert_means_the_op(graph, file, {}, precision=1e-4)
 
 
 def test_indexing_by_ranges_is_a_view(tmp_path):

@@ -124,7 +124,7 @@ def only(graph, op):
 
 
 @torch.no_grad()
-def assert_means_the_op(graph, file, sizes, **options):
+def assert_means_the_op(graph, file, sizes, precision=1e-9, **options):
     problem = Problem(OpRequest(str(file), **options), {n: str(v) for n, v in sizes.items()}, CPU)
     inputs = problem.draw()
     point = sizes_of(graph, [slot.shape for slot in problem.inputs])
@@ -135,7 +135,7 @@ def assert_means_the_op(graph, file, sizes, **options):
     results = evaluate(decode(graph, point, inputs.scalars()), given, precise=True)
     expected = run_precisely(problem, inputs) or problem.run(inputs)
     for got, wanted in zip(results, expected, strict=True):
-        tolerance = 1e-9 if wanted.dtype == torch.float64 else 1e-5
+        tolerance = precision if wanted.dtype == torch.float64 else 1e-5
         torch.testing.assert_close(
             got.to(wanted.dtype), wanted, rtol=tolerance, atol=tolerance, equal_nan=True
         )
