@@ -34,7 +34,7 @@ std::string from_base64(const std::string& text) {
   std::string bytes(text.size() / 4 * 3, '\0');
   EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
                   reinterpret_cast<const unsigned char*>(text.data()), std::ssize(text));
-  bytes.resize(bytes.size() - text.ends_with("=") - text.ends_with("=="));
+  bytes.resize(bytes.size() - text.ends_with('=') - text.ends_with("=="));
   return bytes;
 }
 

@@ -128,10 +128,10 @@ class Problem:
         )
         self.target = Target(self.module, self.request.name)
         with self.running("running get_init_inputs"), placed_on(self._build_on):
-            init_inputs: Any = getattr(self.module, "get_init_inputs", list)()
+            arguments = self.target.read_arguments(getattr(self.module, "get_init_inputs", list)())
         reads = scope.watch.reads
         with self.running(f"constructing {self.target.name}"):
-            self.model = self.build(lambda: self.target.build(init_inputs))
+            self.model = self.build(lambda: self.target.build(arguments))
         self.constructor_reads_files = scope.watch.reads > reads
         self.init_args, self.init_kwargs = self.target.arguments
 

@@ -38,7 +38,11 @@ class Calls:
     def _is_the_ops_own(frame: FrameType | None) -> bool:
         """False inside an import, or inside the implementation of an operator."""
         while frame and frame.f_globals.get("__name__") != f"{__package__}.problem":
-            if frame.f_code.co_name in ("<module>", "__torch_dispatch__", "__torch_function__"):
+            if frame.f_code.co_name in (
+                "_find_and_load",
+                "__torch_dispatch__",
+                "__torch_function__",
+            ):
                 return False
             frame = frame.f_back
         return True
@@ -154,7 +158,8 @@ def describe_sources(scopes: list[Scope], calls: Calls) -> list[dict[str, str]]:
     hashes = {file: each for scope in scopes for file, each in scope.watch.hashes.items()}
     ran: defaultdict[Path, dict[CodeType, dict[str, Any]]] = defaultdict(dict)
     for code, known in calls.globals.items():
-        ran[(scopes[0].directory / code.co_filename).resolve()][code] = known
+        if code.co_filename.endswith(".py"):
+            ran[(scopes[0].directory / code.co_filename).resolve()][code] = known
     sources = [
         {
             "path": watch.name(file),

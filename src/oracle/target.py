@@ -63,9 +63,11 @@ class Target:
     def builder(self) -> Callable[..., Any]:
         return builder(self._value, self.kind)
 
-    def build(self, init_inputs: Any) -> nn.Module:
-        if self.kind != "instance":
-            self.arguments = as_arguments(init_inputs, self._constructor)
+    def read_arguments(self, init_inputs: Any) -> Arguments:
+        return ((), {}) if self.kind == "instance" else as_arguments(init_inputs, self._constructor)
+
+    def build(self, arguments: Arguments) -> nn.Module:
+        self.arguments = arguments
         if self.kind == "factory":
             if (model := self._try_as_factory()) is not None:
                 return model

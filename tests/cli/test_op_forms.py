@@ -216,6 +216,7 @@ def test_autocast_follows_the_rules_of_the_chip(hawkeye):
     assert [node["dtype"] for node in found["graph"] if node["op"] == "cast"][:2] == [
         "bfloat16"
     ] * 2
+    assert found["sources"] == []  # Nothing of what PyTorch imports during its first call.
     assert "no name after" in hawkeye("inspect", f"{op.name}:", expect=2).stderr
 
 

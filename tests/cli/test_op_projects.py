@@ -144,6 +144,7 @@ def test_the_judge_loads_an_op_again_after_an_edit(hawkeye):
         assert ask(judge, {"op": OP, "source": kernel()})["verdict"]["status"] == "wrong"
 
 
+@pytest.mark.slow
 def test_an_mcp_client_names_an_op_and_cannot_continue_a_void_run(project):
     def open_op(path):
         call = {"name": "open_op", "arguments": {"path": path}}
@@ -156,6 +157,7 @@ def test_an_mcp_client_names_an_op_and_cannot_continue_a_void_run(project):
         assert "# The op: Affine" in open_op(OP)
 
 
+@pytest.mark.slow
 def test_a_worker_that_lacks_the_files_is_sent_them(hawkeye):
     write_project(hawkeye)
     # An ssh to this machine, on which the project's paths lead nowhere.
@@ -210,6 +212,7 @@ def test_an_export_refuses_a_change_that_it_cannot_repeat(runs):
     assert "changes cache.more" in runs("export", runs.runs["boxed"], expect=2).stderr
 
 
+@pytest.mark.slow
 def test_an_exported_factory_guards_its_arguments(runs):
     runs("export", runs.runs["factory"], "--out", "factory", expect=0)
     export, x = load(runs.folder / "factory"), torch.randn(4096)
