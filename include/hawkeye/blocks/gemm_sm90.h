@@ -42,13 +42,13 @@ struct Operands {
     prefetch_tensor_map(op.out);
   }
 
-  __device__ void load(family::Stage& stage, const family::Tile& tile, int /*width*/, int k,
+  __device__ void load(family::Stage stage, const family::Tile& tile, int /*width*/, int k,
                        Mbarrier& full) const {
     const int half = Config<Op>::rank();
     const auto w = op.w_rows(tile.column, half);
-    tma_load_multicast(shared_address(stage.w) + half * sizeof(stage.w) / 2, w.map, {k, w.first},
-                       full, 0b11);
-    tma_load(shared_address(stage.a), op.a, {k, tile.row}, full);
+    tma_load_multicast(stage.w + half * kGemmTileN / 2 * kGemmStepBytes, w.map, {k, w.first}, full,
+                       0b11);
+    tma_load(stage.a, op.a, {k, tile.row}, full);
   }
 };
 

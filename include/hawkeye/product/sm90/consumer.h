@@ -14,19 +14,21 @@ class Accumulator {
  public:
   float d[kWidth / 2];
 
-  __device__ Accumulator(Shared<Config::kCluster>& shared, int consumer)
+  __device__ Accumulator(Shared<Config::kCluster>& shared, int consumer, Position& at)
       : shared_(shared),
-        a_(describe<kAMajor>(shared.stages[0].a + consumer * kPanelBytes)),
-        w_(describe<kWMajor>(shared.stages[0].w)) {}
+        a_(describe<kAMajor>(shared.stages + consumer * kPanelBytes)),
+        w_(describe<kWMajor>(shared.stages + kTileRows * kStepBytes)),
+        at_(at) {}
 
   /// Starts one step, and frees the stage of the one before. The first step overwrites `d`.
   __device__ __forceinline__ void step(bool first) {
-    const uint32_t offset = at_.stage * (sizeof(Stage) / 16);
+    const uint32_t offset = at_.stage * (stage_bytes(kWidth) / 16);
     shared_.ring.wait_full(at_);
     wgmma_fence();
 #pragma unroll
     for (int k = 0; k < kStepBytes / 32; ++k) {
-      const uint64_t a = a_ + offset + k * pace(kAMajor), w = w_ + offset + k * pace(kWMajor);
+      const uint64_t a = moved(a_, offset + k * pace(kAMajor)),
+                     w = moved(w_, offset + k * pace(kWMajor));
       if constexpr (Config::kFp8) {
         wgmma_e4m3(d, a, w, !first || k > 0);
       } else if constexpr (kSame<typename Config::Operand, f16>) {
@@ -41,7 +43,7 @@ class Accumulator {
       shared_.ring.release(previous_stage_);
     }
     previous_stage_ = at_.stage;
-    at_.advance();
+    at_.advance(stage_count(kWidth));
   }
 
   __device__ __forceinline__ void more_steps(int count) {
@@ -71,6 +73,11 @@ class Accumulator {
                                : descriptor_mn_major(shared_address(operand), kPanelBytes);
   }
 
+  /// The address is in the low word, and never carries.
+  __device__ static uint64_t moved(uint64_t descriptor, uint32_t by) {
+    return descriptor >> 32 << 32 | (static_cast<uint32_t>(descriptor) + by);
+  }
+
   /// What moves a descriptor on to the next wgmma.
   __device__ static constexpr int pace(Major major) {
     return (major == Major::kK ? 32 : 16 * kStepBytes) / 16;
@@ -78,24 +85,33 @@ class Accumulator {
 
   Shared<Config::kCluster>& shared_;
   uint64_t a_, w_;
-  Ring<kStages> at_;
+  Position& at_;
   uint32_t previous_stage_ = 0;
 };
 
+/// What a consumer warp keeps through all passes, whatever the width.
+struct ConsumerState {
+  int warp;  ///< Among the consumers'.
+  Slots slots;
+  Position at;
+  bool has_staging = false;
+  bool outgrown = false;  ///< Whether an FP8 sum outgrew the accumulator.
+};
+
+/// One pass of a consumer warp over its cluster's work.
 template <typename Config, int kWidth>
 class Consumer {
  public:
-  __device__ Consumer(const Tiling& tiling, Shared<Config::kCluster>& shared, int warp)
+  __device__ Consumer(const Tiling& tiling, Shared<Config::kCluster>& shared, ConsumerState& state)
       : tiling_(tiling),
         shared_(shared),
-        index_(warp / 4),
-        sum_(shared, index_),
-        held_(shared.staging[index_][0], warp) {}
+        state_(state),
+        sum_(shared, state.warp / 4, state.at),
+        held_(state.slots) {}
 
-  /// One pass over the cluster's work. Returns whether an FP8 sum outgrew the accumulator.
-  __device__ __forceinline__ bool run(bool first_pass) {
+  /// Returns the last tile, which it still holds and the epilogue warps do not expect; or -1.
+  __device__ __forceinline__ int run(bool first_pass) {
     const int segment = first_pass ? kFp8LongSegment : kFp8ShortSegment;
-    bool outgrown = false;
     WorkItem item = tiling_.item(Config::worker(), 0, first_pass);
     for (int position = 1; item.kind != WorkItem::kDone; ++position) {
       const bool helped = item.kind == WorkItem::kRest;
@@ -103,8 +119,8 @@ class Consumer {
       left_ = (segmented ? segment : item.steps) - 1;
       const Fp8Growth growth = start();
       const WorkItem next = tiling_.item(Config::worker(), position, first_pass);
-      take_steps(left_ / 2);  // So the epilogue has as long for each half.
-      pass_on(item);
+      take_steps((left_ + 1) / 2);  // So the epilogue has as long for each half.
+      pass_on(item.kind);
       if (helped || segmented) start_from(helped, item.tile);
       take_steps(left_);
       if constexpr (Config::kFp8) run_segments(segment, item.steps);
@@ -115,14 +131,15 @@ class Consumer {
       if (item.kind == WorkItem::kPiece) {
         waiting_ = item.tile;
       } else {
+        state_.outgrown |= Config::kFp8 && growth.exceeded(squares);
+        if (next.kind == WorkItem::kDone) return item.tile;
         give_staging();
         waiting_ = Held::kHasSecondHalf ? kSecondHalf : kNothing;
-        outgrown |= Config::kFp8 && growth.exceeded(squares);
       }
       item = next;
     }
-    pass_on(item);
-    return outgrown;
+    if (waiting_ >= 0) save_piece(WorkItem::kDone);
+    return -1;
   }
 
  private:
@@ -144,7 +161,7 @@ class Consumer {
     sum_.step(true);
     Fp8Growth growth;
     if constexpr (Config::kFp8) {
-      const int extra = min(index_, left_);  // So that the warpgroups pause in turn.
+      const int extra = min(state_.warp / 4, left_);  // So that the warpgroups pause in turn.
       take_steps(extra);
       sum_.settle();
       growth.expect(sum_of_squares(sum_.d) * (extra ? 0.5f : 1), tiling_.schedule.steps);
@@ -153,31 +170,35 @@ class Consumer {
   }
 
   __device__ void take_staging() {
-    if (!has_staging_) StagingTurns::wait_free(index_);
-    has_staging_ = true;
+    if (!state_.has_staging) StagingTurns::wait_free(state_.warp / 4);
+    state_.has_staging = true;
   }
 
   __device__ void give_staging() {
     StagingTurns::mark_filled();
-    has_staging_ = false;
+    state_.has_staging = false;
   }
 
-  /// During `item`, sends on what is still held of the one before.
-  __device__ __forceinline__ void pass_on(const WorkItem& item) {
+  __device__ __forceinline__ void save_piece(WorkItem::Kind current) {
+    held_.save(piece(waiting_));
+    if (current != WorkItem::kPiece) shared_.pieces_saved.arrive();
+  }
+
+  /// During an item of this kind, sends on what is still held of the one before.
+  __device__ __forceinline__ void pass_on(WorkItem::Kind current) {
     if (waiting_ == kSecondHalf) {
       take_staging();
       held_.stage(1);
       give_staging();
     } else if (waiting_ != kNothing) {
-      held_.save(piece(waiting_));
-      if (item.kind != WorkItem::kPiece) shared_.pieces_saved.arrive();
+      save_piece(current);
     }
     waiting_ = kNothing;
   }
 
   /// Holds what the accumulator will be added to: a helper's piece, or zeros.
   __device__ __forceinline__ void start_from(bool helped, int tile) {
-    constexpr int kLastSteps = 3;  // They hide reading a piece. Fewer than kStages.
+    constexpr int kLastSteps = 3;  // They hide reading a piece. Fewer than the stages.
     take_steps(left_ - kLastSteps);
     take_staging();
     if (!helped) return held_.clear();
@@ -200,12 +221,11 @@ class Consumer {
 
   const Tiling& tiling_;
   Shared<Config::kCluster>& shared_;
-  const int index_;
+  ConsumerState& state_;
   Accumulator<Config, kWidth> sum_;
   Held held_;
   int left_ = 0;            ///< Steps of the item's first segment that have not started.
   int waiting_ = kNothing;  ///< What is still held of the last item. For a piece, its tile.
-  bool has_staging_ = false;
 };
 
 }  // namespace hawkeye::families::product::sm90

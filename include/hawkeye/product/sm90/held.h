@@ -2,28 +2,43 @@
 #ifndef HAWKEYE_PRODUCT_SM90_HELD_H
 #define HAWKEYE_PRODUCT_SM90_HELD_H
 
+#include <hawkeye/cuda/bf16.h>
 #include <hawkeye/product/sm90/shared.h>
 #include <hawkeye/sm90/stmatrix.h>
 
 namespace hawkeye::families::product::sm90 {
 
-/// A warp's 16 rows of a tile, in slices of 16 columns. The staging has room for eight: the first
-/// half of a wide tile. The second half stays in registers until the epilogue has read the first.
+/// Room for a warp's 16 rows of a tile, in slices of 16 columns. The staging has a slot for each of
+/// the first half, and the second half stays in registers until the epilogue has read the first.
 /// Every `slot` is a constant after unrolling, since registers cannot be indexed at run time.
+struct Slots {
+  static constexpr int kCount = 8;
+
+  uint32_t row;  ///< The address that this lane gives to stmatrix for slot 0.
+  uint32_t pairs[kCount][4];
+
+  __device__ explicit Slots(const uint8_t* staged)
+      : row(shared_address(staged) + swizzled_offset(lane_index() % 16, lane_index() / 16 * 16)) {}
+
+  __device__ uint32_t address(int slot) const {
+    return (row ^ slot % 4 * 32) + slot / 4 * kPanelBytes;
+  }
+  __device__ void stage(int slot) const { stmatrix_x4(address(slot), pairs[slot]); }
+};
+
+/// The sums of a tile of this width, in Slots.
 template <typename Config, int kWidth>
 class HeldSums {
  public:
   using Sums = float[kWidth / 2];
   static constexpr bool kHasSecondHalf = kWidth > kWidest / 2;
 
-  __device__ HeldSums(const uint8_t* staging, int warp)
-      : row_(shared_address(staging) +
-             swizzled_offset(warp % 4 * 16 + lane_index() % 16, lane_index() / 16 * 16)) {}
+  __device__ explicit HeldSums(Slots& slots) : slots_(slots) {}
 
-  /// Holds `d`, plus what it held if kAdd. Returns the sum of their squares.
+  /// Holds `d`, plus what it held if kAdd. For FP8, returns about the sum of their squares.
   template <bool kAdd>
   __device__ __forceinline__ float set(const Sums& d) {
-    float squares[4] = {};
+    uint32_t squares[4] = {};
     update<kAdd>([&](uint32_t& pair, int index) {
       float2 sum = {d[2 * index], d[2 * index + 1]};
       if constexpr (kAdd) {
@@ -31,9 +46,12 @@ class HeldSums {
         sum = {sum.x + before.x, sum.y + before.y};
       }
       pair = pack<Rounded>(sum.x, sum.y);
-      squares[index % 4] = fmaf(sum.x, sum.x, fmaf(sum.y, sum.y, squares[index % 4]));
+      if constexpr (Config::kFp8) squares[index % 4] = fma_bf16x2(pair, pair, squares[index % 4]);
     });
-    return squares[0] + squares[1] + squares[2] + squares[3];
+    float total = 0;
+#pragma unroll
+    for (const uint32_t pair : squares) total += unpack_bf16(pair).x + unpack_bf16(pair).y;
+    return total;
   }
 
   __device__ void clear() {
@@ -59,18 +77,18 @@ class HeldSums {
   /// Moves what is in the registers to the staging, as this half of the tile.
   __device__ void stage(int half) const {
 #pragma unroll
-    for (int slot = 0; slot < kSlots; ++slot) {
-      if (slice(half, slot) >= 0) stmatrix_x4(address(slot), pairs_[slot]);
+    for (int slot = 0; slot < Slots::kCount; ++slot) {
+      if (slice(half, slot) >= 0) slots_.stage(slot);
     }
   }
 
   /// Starts to load this half of a piece into the registers.
   __device__ void load(const Piece& piece, int half) {
 #pragma unroll
-    for (int slot = 0; slot < kSlots; ++slot) {
+    for (int slot = 0; slot < Slots::kCount; ++slot) {
       if (slice(half, slot) < 0) continue;
       const uint4 sums = __ldcg(&piece.sums[place(slice(half, slot))]);
-      uint32_t (&to)[4] = pairs_[slot];
+      uint32_t (&to)[4] = slots_.pairs[slot];
       to[0] = sums.x, to[1] = sums.y, to[2] = sums.z, to[3] = sums.w;
     }
   }
@@ -80,21 +98,22 @@ class HeldSums {
       piece.sums[place(slice)] = {from[0], from[1], from[2], from[3]};
     };
 #pragma unroll
-    for (int slot = 0; slot < kSlots; ++slot) {
+    for (int slot = 0; slot < Slots::kCount; ++slot) {
+      if (slice(0, slot) < 0) continue;
       uint32_t pairs[4];
-      ldmatrix_x4(pairs, address(slot));
+      ldmatrix_x4(pairs, slots_.address(slot));
       write(slice(0, slot), pairs);
-      if (slice(1, slot) >= 0) write(slice(1, slot), pairs_[slot]);
+      if (slice(1, slot) >= 0) write(slice(1, slot), slots_.pairs[slot]);
     }
   }
 
  private:
   using Rounded = typename Config::Rounded;
-  static constexpr int kSlots = 8;
 
   /// Which slice of the accumulator goes to this slot of the staging, or -1.
   __device__ static constexpr int slice(int half, int slot) {
-    constexpr int kSlices = kWidth / 16 / Config::kWeights, kShare = kSlots / Config::kWeights;
+    constexpr int kSlices = kWidth / 16 / Config::kWeights,
+                  kShare = Slots::kCount / Config::kWeights;
     const int within = half * kShare + slot % kShare;
     return within < kSlices ? slot / kShare * kSlices + within : -1;
   }
@@ -104,31 +123,27 @@ class HeldSums {
     return slice * kThreads + threadIdx.x % kThreads;
   }
 
-  __device__ uint32_t address(int slot) const {
-    return (row_ ^ slot % 4 * 32) + slot / 4 * kPanelBytes;
-  }
-
   /// Calls `change(pair, index)` on what is held for d[2 index] and the next.
   template <bool kReads, typename Change>
   __device__ __forceinline__ void update(Change change) {
 #pragma unroll
-    for (int slot = 0; slot < kSlots; ++slot) {
+    for (int slot = 0; slot < Slots::kCount; ++slot) {
+      if (slice(0, slot) < 0) continue;
       uint32_t pairs[4];
-      if (kReads) ldmatrix_x4(pairs, address(slot));
+      if (kReads) ldmatrix_x4(pairs, slots_.address(slot));
 #pragma unroll
       for (int i = 0; i < 4; ++i) change(pairs[i], 4 * slice(0, slot) + i);
-      stmatrix_x4(address(slot), pairs);
+      stmatrix_x4(slots_.address(slot), pairs);
     }
 #pragma unroll
-    for (int slot = 0; slot < kSlots; ++slot) {
+    for (int slot = 0; slot < Slots::kCount; ++slot) {
       if (slice(1, slot) < 0) continue;
 #pragma unroll
-      for (int i = 0; i < 4; ++i) change(pairs_[slot][i], 4 * slice(1, slot) + i);
+      for (int i = 0; i < 4; ++i) change(slots_.pairs[slot][i], 4 * slice(1, slot) + i);
     }
   }
 
-  uint32_t row_;  ///< The address that this lane gives to stmatrix for slot 0.
-  uint32_t pairs_[kSlots][4];
+  Slots& slots_;
 };
 
 }  // namespace hawkeye::families::product::sm90

@@ -26,7 +26,8 @@ constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
 template <typename Config, typename Operands>
 __device__ __forceinline__ void produce(const Tiling& tiling, const Operands& operands,
                                         bool first_pass, Shared<Config::kCluster>& shared,
-                                        Ring<kStages>& at) {
+                                        Position& at) {
+  const int bytes = stage_bytes(tiling.width), stages = stage_count(tiling.width);
   for (int position = 0;; ++position) {
     const WorkItem item = tiling.item(Config::worker(), position, first_pass);
     if (item.kind == WorkItem::kDone) break;
@@ -34,10 +35,12 @@ __device__ __forceinline__ void produce(const Tiling& tiling, const Operands& op
     // Every other round runs backwards along K, to start on what the last one left in L2.
     const bool backwards = item.tile / tiling.schedule.workers % 2;
 #pragma unroll 1
-    for (int step = item.first_step; step < item.first_step + item.steps; ++step, at.advance()) {
+    for (int step = item.first_step; step < item.first_step + item.steps;
+         ++step, at.advance(stages)) {
       const int k = (backwards ? tiling.schedule.steps - 1 - step : step) * Config::kStepDepth;
-      Mbarrier& full = shared.ring.acquire(at, (kTileRows + tiling.width) * kStepBytes);
-      operands.load(shared.stages[at.stage], tile, tiling.width, k, full);
+      Mbarrier& full = shared.ring.acquire(at, bytes);
+      const uint32_t a = shared_address(shared.stages) + at.stage * bytes;
+      operands.load(Stage{a, a + kTileRows * kStepBytes}, tile, tiling.width, k, full);
     }
   }
 }
@@ -62,18 +65,17 @@ template <typename Config, typename Epilogue>
 __device__ __forceinline__ void finish_tile(const Tiling& tiling, const Epilogue& epilogue,
                                             const Tile& tile, int warp,
                                             Shared<Config::kCluster>& shared) {
-  constexpr int kHalf = kWidest / 2 / Config::kWeights;
   const int end = tile.column + tiling.width / Config::kWeights;
 #pragma unroll 1
-  for (int column = tile.column; column < end; column += kHalf) {
-    const int columns = min(kHalf, tile.end_column - column);
+  for (int column = tile.column; column < end; column += Config::kHalfColumns) {
+    const int columns = min(Config::kHalfColumns, tile.end_column - column);
     const int rows = columns > 0 ? min(kTileRows, tiling.rows - tile.row) : 0;
     StagingTurns::wait_filled();
 #pragma unroll 1
     for (uint32_t row = warp * kWarpRows; static_cast<int>(row) < rows;
          row += kEpilogueWarps * kWarpRows) {
-      uint8_t* sums = shared.staging[row / 64][0] + row % 64 * kStepBytes;
-      epilogue.finish(tile, Staged{sums, tile.row + static_cast<int>(row), column, columns});
+      epilogue.finish(
+          tile, Staged{shared.staged(row), tile.row + static_cast<int>(row), column, columns});
       __syncwarp();
     }
     epilogue.settle();
@@ -91,11 +93,35 @@ __device__ __forceinline__ void finish_tiles(const Tiling& tiling, const Epilogu
     const WorkItem next = tiling.item(Config::worker(), position, first_pass);
     const Tile tile = tiling.locate<Config>(item.tile);
     if (item.kind != WorkItem::kPiece) epilogue.prefetch(tile, 32 * warp + lane_index());
-    if (next.kind == WorkItem::kDone && first_pass && warp == 0)
-      pass_pieces<Config>(tiling, shared);
-    __syncwarp();
-    if (item.kind != WorkItem::kPiece) finish_tile<Config>(tiling, epilogue, tile, warp, shared);
+    if (next.kind == WorkItem::kDone) {
+      if (first_pass && warp == 0) pass_pieces<Config>(tiling, shared);
+    } else if (item.kind != WorkItem::kPiece) {
+      __syncwarp();
+      finish_tile<Config>(tiling, epilogue, tile, warp, shared);
+    }
     item = next;
+  }
+}
+
+/// Nothing hides the last tile's epilogue, so the consumers' eight warps run it, each on its own
+/// rows.
+template <typename Config, typename Epilogue>
+__device__ __forceinline__ void finish_last_tile(const Tiling& tiling, const Epilogue& epilogue,
+                                                 const Tile& tile, const ConsumerState& state,
+                                                 Shared<Config::kCluster>& shared) {
+  const int row = state.warp * kWarpRows;
+  if (tile.row + row >= tiling.rows) return;
+#pragma unroll 1
+  for (int column = tile.column; column < tile.end_column; column += Config::kHalfColumns) {
+    if (column > tile.column) {
+#pragma unroll
+      for (int slot = 0; slot < Slots::kCount; ++slot) state.slots.stage(slot);
+    }
+    __syncwarp();
+    const int columns = min(Config::kHalfColumns, tile.end_column - column);
+    epilogue.finish(tile, Staged{shared.staged(row), tile.row + row, column, columns});
+    epilogue.settle();
+    __syncwarp();
   }
 }
 
@@ -121,17 +147,19 @@ __device__ __forceinline__ void make_passes(Shared<Config::kCluster>& shared, Pa
   }
 }
 
-/// Runs the consumer that is compiled for the tiling's width.
+/// Runs the Consumer that is compiled for the tiling's width.
 template <typename Config, int kWidth = kWidest>
-__device__ __forceinline__ void consume(const Tiling& tiling, Shared<Config::kCluster>& shared) {
-  if constexpr (Config::template kHasWidth<kWidth>) {
-    if (tiling.width == kWidth) {
-      Consumer<Config, kWidth> consumer(tiling, shared, warp_index() - 4);
-      return make_passes<Config>(
-          shared, [&](bool first) __attribute__((always_inline)) { return consumer.run(first); });
+__device__ __forceinline__ int consume(const Tiling& tiling, bool first_pass, ConsumerState& state,
+                                       Shared<Config::kCluster>& shared) {
+  if constexpr (kWidth < kNarrowest) {
+    __builtin_unreachable();
+  } else {
+    if constexpr (Config::has_width(kWidth)) {
+      if (tiling.width == kWidth)
+        return Consumer<Config, kWidth>(tiling, shared, state).run(first_pass);
     }
+    return consume<Config, kWidth - kWidthUnit>(tiling, first_pass, state, shared);
   }
-  if constexpr (kWidth > kWidest / 2) consume<Config, kWidth - kPanelColumns>(tiling, shared);
 }
 
 /// For every thread. Returns once the barriers are ready and the previous kernel has ended.
@@ -158,14 +186,21 @@ template <typename Config, typename Operands, typename Epilogue>
 __device__ __forceinline__ void multiply(const Tiling& tiling, const Operands& operands,
                                          const Epilogue& epilogue,
                                          Shared<Config::kCluster>& shared) {
-  constexpr int kConsumerRegisters = Config::kFp8 ? 200 : 192;
+  constexpr int kConsumerRegisters = Config::kFp8 ? 208 : 192;
   if (warpgroup_index() > 0) {
     setmaxnreg_increase<kConsumerRegisters>();
-    consume<Config>(tiling, shared);
+    const int warp = warp_index() - 4;
+    ConsumerState state{warp, Slots(shared.staged(warp * kWarpRows))};
+    make_passes<Config>(shared, [&](bool first) __attribute__((always_inline)) {
+      const int last = consume<Config>(tiling, first, state, shared);
+      if (last >= 0)
+        finish_last_tile<Config>(tiling, epilogue, tiling.locate<Config>(last), state, shared);
+      return state.outgrown;
+    });
   } else {
     setmaxnreg_decrease<504 - kConsumers * kConsumerRegisters>();
     const int warp = warp_index();
-    Ring<kStages> at;
+    Position at;
     if (warp < kEpilogueWarps) StagingTurns::mark_free();
     make_passes<Config>(shared, [&](bool first) __attribute__((always_inline)) {
       if (warp < kEpilogueWarps) {
@@ -176,7 +211,12 @@ __device__ __forceinline__ void multiply(const Tiling& tiling, const Operands& o
       __syncwarp();
       return false;
     });
-    if (warp == kEpilogueWarps && elect_one()) shared.ring.drain(at);
+    if (warp == kEpilogueWarps && elect_one()) {
+      // The block must outlive the other blocks' last arrivals.
+      const int stages = stage_count(tiling.width);
+#pragma unroll 1
+      for (int i = 0; i < stages; ++i, at.advance(stages)) shared.ring.wait_empty(at);
+    }
   }
 }
 

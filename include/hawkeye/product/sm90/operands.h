@@ -30,7 +30,7 @@ class Operands {
   }
 
   /// Starts this block's copies for the step at depth `k`. A stage has one weight after the other.
-  __device__ void load(Stage& stage, const Tile& tile, int width, int k, Mbarrier& full) const {
+  __device__ void load(Stage stage, const Tile& tile, int width, int k, Mbarrier& full) const {
     const int lines = w_lines(width), span = width / Config::kWeights;
 #pragma unroll 1
     for (int line = Config::rank() * lines; line < width; line += Config::kCluster * lines) {
@@ -38,7 +38,7 @@ class Operands {
       const int column = tile.column + line - weight * span;
       const int at[] = {Config::kWDepthFirst ? column : k, Config::kWDepthFirst ? k : column,
                         tile.batch * w_batches_[weight]};
-      const uint32_t box = shared_address(stage.w) + line * kStepBytes;
+      const uint32_t box = stage.w + line * kStepBytes;
       if constexpr (Config::kCluster == 1) {
         tma_load(box, w_[weight], at, full);
       } else {
@@ -50,7 +50,7 @@ class Operands {
       const int row = tile.row + line;
       const int at[] = {Config::kADepthFirst ? row : k, Config::kADepthFirst ? k : row,
                         tile.batch * a_batches_};
-      tma_load(shared_address(stage.a) + line * kStepBytes, a_, at, full);
+      tma_load(stage.a + line * kStepBytes, a_, at, full);
     }
   }
 

@@ -8,27 +8,45 @@
 
 namespace hawkeye::families::product::sm90 {
 
-constexpr int kStages = 4, kConsumers = 2, kConsumerWarps = 4 * kConsumers;
+constexpr int kConsumers = 2, kConsumerWarps = 4 * kConsumers;
 constexpr int kEpilogueWarps = 3, kEpilogueThreads = 32 * kEpilogueWarps;
 constexpr int kWarpRows = kTileRows / kConsumerWarps;
 constexpr int kRunColumns = 8;  ///< Rounded sums in 16 bytes.
 constexpr int kPanelBytes = 64 * kStepBytes;
 
+constexpr int kRingBytes = 192 * 1024, kMostStages = 8;
+
+/// A stage holds one step of A, and then of W. Narrow tiles have shorter steps, and more stages.
+__host__ __device__ constexpr int stage_bytes(int width) {
+  return (kTileRows + width) * kStepBytes;
+}
+__host__ __device__ constexpr int stage_count(int width) { return kRingBytes / stage_bytes(width); }
+
+/// A position in a ring that uses only its first stages.
+struct Position : Ring<kMostStages> {
+  __device__ void advance(uint32_t stages) {
+    if (++stage == stages) stage = 0, phase ^= 1;
+  }
+};
+
+/// Addresses in shared memory.
 struct Stage {
-  uint8_t a[kTileRows * kStepBytes];
-  uint8_t w[kWidest * kStepBytes];
+  uint32_t a, w;
 };
 
 template <int kCluster>
 struct Shared {
-  Stage stages[kStages];
+  uint8_t stages[kRingBytes];
   /// Half of a consumer's rounded sums: two swizzled panels of 64 rows. They hold consecutive
   /// columns of one weight, or the same columns of two.
   uint8_t staging[kConsumers][2][kPanelBytes];
-  StageRing<kStages, kConsumerWarps, kCluster> ring;
+  StageRing<kMostStages, kConsumerWarps, kCluster> ring;
   Mbarrier pieces_saved;    ///< In a helper, from the consumers to the epilogue; used once.
   Mbarrier piece_received;  ///< In an owner, from the epilogue to the consumers; used once.
   volatile int repeat;      ///< Whether the cluster needs a second pass.
+
+  /// The staging from this row of the tile on.
+  __device__ uint8_t* staged(uint32_t row) { return staging[row / 64][0] + row % 64 * kStepBytes; }
 };
 
 /// The consumers and the epilogue take turns with the staging. These are named barriers because the
@@ -51,7 +69,7 @@ class StagingTurns {
   static constexpr int kFree = 2, kFreeThreads = kWarpgroupThreads + kEpilogueThreads;
 };
 
-/// What an epilogue warp finishes at a time: the staged sums of 16 rows.
+/// What a warp finishes at a time: the staged sums of 16 rows.
 struct Staged {
   uint8_t* sums;
   int row, column;  ///< Of the first, in its batch.

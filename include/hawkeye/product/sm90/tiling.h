@@ -9,7 +9,8 @@
 
 namespace hawkeye::families::product::sm90 {
 
-constexpr int kTileRows = 128, kWidest = 256;
+constexpr int kTileRows = 128;
+constexpr int kWidest = 256, kNarrowest = 64, kWidthUnit = 32;  ///< Of a tile, over all weights.
 constexpr int kStepBytes = 128;    ///< Of depth in one stage: one swizzled row.
 constexpr int kPanelColumns = 64;  ///< 16-bit elements in one swizzled row.
 
@@ -24,23 +25,26 @@ struct Config {
   static constexpr bool kWDepthFirst = kW == Layout::kDepthFirst;
   static constexpr int kWeights = kWeightCount, kStepDepth = kStepBytes / sizeof(Element);
   static constexpr int kBand = kTuning.band, kCluster = kTuning.cluster;
+  static constexpr int kHalfColumns = kWidest / 2 / kWeights;  ///< Of results, staged at once.
   static constexpr bool kSplit = kTuning.split;
 
   static_assert(kWeights == 1 || kWeights == 2);
   static_assert(kCluster == 1 || kCluster == 2 || kCluster == 4);
-  static_assert(kTuning.width == 0 || kTuning.width == 128 || kTuning.width == 192 ||
-                kTuning.width == kWidest);
+  static_assert(kTuning.width % kWidthUnit == 0 && kTuning.width <= kWidest &&
+                (kTuning.width == 0 || kTuning.width >= kNarrowest));
   static_assert(!kFp8 || !(kADepthFirst || kWDepthFirst), "wgmma transposes only 16-bit operands");
 
   /// A depth-first W comes in whole panels.
-  template <int kWidth>
-  static constexpr bool kFits = !kWDepthFirst || kWidth % (kWeights * kPanelColumns) == 0;
+  __host__ __device__ static constexpr bool fits(int width) {
+    return !kWDepthFirst || width % (kWeights * kPanelColumns) == 0;
+  }
 
-  /// Whether the kernel has a loop for tiles of this width.
-  template <int kWidth>
-  static constexpr bool kHasWidth =
-      kTuning.width == 0 ? kFits<kWidth>
-                         : kWidth == (kFits<kTuning.width> ? kTuning.width : kWidest);
+  /// Whether the kernel has a loop for tiles of this width. Each takes time to compile.
+  __host__ __device__ static constexpr bool has_width(int width) {
+    if (kTuning.width == 0)
+      return fits(width) && (width == 128 || width == 192 || width == kWidest);
+    return width == (fits(kTuning.width) ? kTuning.width : kWidest);
+  }
 
   __device__ static int worker() { return blockIdx.x / kCluster; }
   __device__ static int rank() { return blockIdx.x % kCluster; }
@@ -74,31 +78,29 @@ struct Tiling {
     return {rows, columns, width, down, batch * down, ceil_div(columns, width / Config::kWeights)};
   }
 
-  template <typename Config>
-  void deal(int steps, int clusters, bool may_split) {
-    const int tiles = row_tiles * column_tiles;
-    // An owner needs its piece after one segment; with no earlier round it would wait for all of
-    // it.
-    const bool in_time = tiles > clusters || !Config::kFp8;
-    schedule = SplitSchedule::plan(tiles, steps, clusters, Config::kSplit && may_split && in_time);
-  }
-
-  /// The width that ends soonest.
+  /// The width and the schedule that end soonest.
   template <typename Config>
   static Tiling plan(int batch, int rows, int columns, int steps, int clusters, bool may_split) {
-    constexpr int kStepOverhead = 48;  // In columns: a narrow tile loads more for each product.
     Tiling best{};
-    int64_t least = INT64_MAX;
-    const auto consider = [&](int width) {
+    for (int width = kWidest; width >= kNarrowest; width -= kWidthUnit) {
+      if (!Config::has_width(width)) continue;
       Tiling tiling = cut<Config>(batch, rows, columns, width);
-      tiling.deal<Config>(steps, clusters, may_split);
-      const int64_t cost = tiling.schedule.longest_walk() * (width + kStepOverhead);
-      if (cost < least) best = tiling, least = cost;
-    };
-    if (Config::template kHasWidth<kWidest>) consider(kWidest);
-    if (Config::template kHasWidth<192>) consider(192);
-    if (Config::template kHasWidth<128>) consider(128);
+      const int tiles = tiling.row_tiles * tiling.column_tiles;
+      // An FP8 owner needs its piece after one segment: too soon, with no earlier round.
+      const bool splits = Config::kSplit && may_split && (tiles > clusters || !Config::kFp8);
+      for (const bool split : {false, splits}) {
+        tiling.schedule = SplitSchedule::plan(tiles, steps, clusters, split);
+        if (best.width == 0 || tiling.cost() < best.cost()) best = tiling;
+      }
+    }
     return best;
+  }
+
+  /// Roughly proportional to the time, as measured on an H200.
+  int64_t cost() const {
+    constexpr int kStepOverhead = 48;  // In columns: a narrow tile loads more for each product.
+    const int handoff_steps = schedule.piece_steps == 0 ? 0 : schedule.rounds > 0 ? 4 : 10;
+    return (schedule.longest_walk() + handoff_steps) * (width + kStepOverhead);
   }
 
   template <typename Config>

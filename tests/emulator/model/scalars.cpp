@@ -1,0 +1,31 @@
+// Scalar PTX instructions that the families spell out.
+#include <cmath>
+#include <cstring>
+
+#include "shared_memory.hpp"
+
+namespace emulator {
+namespace {
+
+template <auto kOperation>
+void on_floats(const Instruction& in) {
+  in.set(0, __float_as_uint(kOperation(__uint_as_float(in[1]), __uint_as_float(in[2]))));
+}
+
+void store_in_cluster(const Instruction& in) {
+  const auto value = static_cast<uint32_t>(in[1]);
+  std::memcpy(shared_bytes(in[0], sizeof(value)), &value, sizeof(value));
+}
+
+const bool kAdded = add_handlers({
+    {"shl.b32", [](const Instruction& in) { in.set(0, static_cast<uint32_t>(in[1] << in[2])); }},
+    {"and.b32", [](const Instruction& in) { in.set(0, in[1] & in[2]); }},
+    {"add.f32", on_floats<[](float a, float b) { return a + b; }>},
+    {"sub.f32", on_floats<[](float a, float b) { return a - b; }>},
+    {"max.NaN.f32", on_floats<[](float a, float b) { return a < b || std::isnan(b) ? b : a; }>},
+    {"min.NaN.f32", on_floats<[](float a, float b) { return b < a || std::isnan(b) ? b : a; }>},
+    {"st.shared::cluster.u32", store_in_cluster},
+});
+
+}  // namespace
+}  // namespace emulator
