@@ -27,8 +27,8 @@
 // const T* staged_row(auto at)
 //   For a tensor with an element for each query and key, such as a bias: where the row of at.batch,
 //   at.head and at.query starts. Its keys are contiguous, with any alignment. The main loop fetches
-//   it ahead, and `score` finds the key's element in at.staged, several times faster than by
-//   `read`.
+//   it ahead, and `score` finds the key's element in at.staged, faster than by `read`. Spell out
+//   the return type: the host's compiler needs it.
 //
 // auto visible(auto at)
 //   Whether the query sees the key. A first launch evaluates it on whole tiles (tile_values.h), so

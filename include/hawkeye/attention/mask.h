@@ -89,11 +89,10 @@ __device__ inline void list_steps(const typename Tiling::Hooks& hooks, const Pla
   if (threadIdx.x == 0) list[0] = steps;
 }
 
-template <typename Tiling>
-constexpr int kMostListThreads = 1024 / Plan<Tiling>::kThreads * Plan<Tiling>::kThreads;
+constexpr int kMostListThreads = 768;  // Whole teams, of two warpgroups or of three.
 
 template <typename Tiling>
-__global__ void __launch_bounds__(kMostListThreads<Tiling>, 1)
+__global__ void __launch_bounds__(kMostListThreads, 1)
     prepare_jobs(const __grid_constant__ typename Tiling::Hooks hooks,
                  const __grid_constant__ Plan<Tiling> plan) {
   grid_launch_dependents();
@@ -108,7 +107,7 @@ int launch_preparation(const typename Tiling::Hooks& hooks, const Plan<Tiling>& 
                        const hawkeye_call* call) {
   // Few lists are a matter of latency, and many of throughput.
   const unsigned threads = plan.lists == 0            ? 32
-                           : plan.lists <= sm_count() ? kMostListThreads<Tiling>
+                           : plan.lists <= sm_count() ? kMostListThreads
                                                       : Plan<Tiling>::kThreads;
   const unsigned blocks = max(plan.lists, 1);
   return launch(prepare_jobs<Tiling>, {.grid = blocks, .block = threads, .overlap_previous = true},

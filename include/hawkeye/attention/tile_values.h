@@ -163,12 +163,12 @@ struct TileAt {
     const auto first = +read(from + rows.of[0] * stride);
     Interval<decltype(+read(from))> own{first, first};
     uint32_t any = 0, all = ~0u;
-#pragma unroll
-    for (const auto own_row : rows.of) {
 #pragma unroll 1
-      for (int vector = 0; vector < kVectors; vector += 8) {
+    for (int vector = 0; vector < kVectors; vector += 8) {
+#pragma unroll 2
+      for (int row = 0; row < 32; row += 4) {
 #pragma unroll
-        for (int row = 0; row < 32; row += 4) {
+        for (const auto own_row : rows.of) {
           const T* line = from + __shfl_sync(kAllLanes, own_row, row + lane_index() / 8) * stride;
           const Words<4> words =
               reinterpret_cast<const Words<4>*>(line)[min(vector + lane_index() % 8, kVectors - 1)];
@@ -193,10 +193,10 @@ struct TileAt {
                                          const auto& columns) {
     const auto first = +read(from + rows.of[0] * stride + columns.of[0]);
     Interval<decltype(+read(from))> own{first, first};
+#pragma unroll 1
+    for (int row = 0; row < 32; ++row) {
 #pragma unroll
-    for (const auto own_row : rows.of) {
-#pragma unroll 4
-      for (int row = 0; row < 32; ++row) {
+      for (const auto own_row : rows.of) {
         const T* line = from + __shfl_sync(kAllLanes, own_row, row) * stride;
 #pragma unroll
         for (const auto column : columns.of) {

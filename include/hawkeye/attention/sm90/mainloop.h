@@ -134,8 +134,10 @@ class Consumer {
   __device__ void multiply(bool accumulate) {
     if constexpr (kScores) shared_.key_ring.wait_full(key_at_);
     if constexpr (kOutput) shared_.value_ring.wait_full(value_at_);
+    // The last term is 0. It keeps ptxas from holding all these descriptors across the loop.
     const uint64_t queries = descriptor_k_major(shared_.queries[slot_.stage].address() +
-                                                warp_ / 4 * 64 * kPanelWidth * 2);
+                                                warp_ / 4 * 64 * kPanelWidth * 2) +
+                             key_at_.stage / 8;
     const uint64_t keys = descriptor_k_major(shared_.keys[key_at_.stage].address());
     const uint64_t values =
         descriptor_mn_major(shared_.values[value_at_.stage].address(), KeyTile::kPanelBytes);

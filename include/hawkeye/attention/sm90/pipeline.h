@@ -142,6 +142,7 @@ __device__ inline void for_each_step(const Plan<Tiling>& plan, Shared<Tiling>& s
     if (job.steps == 0) return;
     shared.slots[slot.stage].retired.arrive();
     Step step = job.first;
+#pragma unroll 1
     for (int index = 0; index < job.steps; ++index) {
       const Step next = plan.step(job, index + 1);
       load(job, index, step, next);
