@@ -184,7 +184,7 @@ Json outcome_json(const RunRecord& run) {
           {"best", best},
           {"ended", run.ended->cause},
           {"reason", shortfall(run)},
-          {"unmatched", unmatched(run)},
+          {"obstacle", unmatched(run)},
           {"candidates", candidates},
           {"progress", progress_json(run)},
           {"usage", run.usage},

@@ -1,5 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/shared_flags.hpp"
+#include "generate/generate.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 #include "target/target.hpp"
@@ -55,10 +56,14 @@ ExitCode run_inspect(const InspectFlags& flags) {
   WorkerOptions options = flags.machine.worker_options();
   if (options.arch.empty()) options.arch = find_gpus().empty() ? "cpu" : "sm_90";
   log::status("loading the op ...");
-  const OpInfo op = Worker(options).inspect(flags.op);
+  Worker worker(options);
+  const OpInfo op = worker.inspect(flags.op);
+  const Architecture& architecture = worker.machine().architecture;
+  const Generated generated = generate_kernel(op, architecture);
   if (flags.json) {
     Json result = op.shapes.front();
     result.update(Json(op));
+    result["generated"] = generated;
     print_json(result);
     return ExitCode::kSuccess;
   }
@@ -67,6 +72,9 @@ ExitCode run_inspect(const InspectFlags& flags) {
   for (const auto& signature : op.shapes) shapes.push_back(format_signature(signature));
   print_text(join(shapes, "\n") + format_settings("constants for --set", op.constants));
   if (op.graph) print_text(format_graph(*op.graph));
+  print_text(fmt::format(
+      "\ngenerated for {}: {}\n", architecture.name,
+      generated.source.empty() ? "nothing: " + generated.obstacle : generated.families));
   for (const auto& warning : op.warnings) log::warning(warning);
   return ExitCode::kSuccess;
 }

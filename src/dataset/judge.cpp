@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "evaluate/op_files.hpp"
+#include "generate/generate.hpp"
 #include "model/wire.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -146,7 +147,9 @@ Json answer_request(const std::string& line, Worker& worker, OpenOps& ops, OpReq
     check_request(*request);
     name_op(op, fs::absolute(wire::text(*request, "op")));
     if (!request->contains("source")) {
-      answer["op"] = worker.inspect(op);
+      const OpInfo info = worker.inspect(op);
+      answer["op"] = info;
+      answer["generated"] = generate_kernel(info, worker.machine().architecture);
       return answer;
     }
     const Candidate candidate{.source = wire::text(*request, "source"),

@@ -114,6 +114,7 @@ class AttentionHook : public Hook {
       return Hook::load(buffer, place);
     if (printing_ == Printing::kScore && has_key_rows && staged_row_ < 0) {
       staged_row_ = pointer(buffer, steady + by_query);
+      staged_type_ = buffer.element->type;
       return access("at.staged", buffer, {}, Varies::kByElement);
     }
     if (by_key.digits.empty() != by_query.digits.empty()) {
@@ -177,7 +178,9 @@ class AttentionHook : public Hook {
     const NodeId score = attention_.input_for("score");
     const TermId term = terms_.select(visible, score >= 0 ? at_element(score) : logit,
                                       terms_.number(-HUGE_VAL, Kind::kFloat));
-    if (staged_row_ >= 0) add_function("auto staged_row(auto at)", staged_row_);
+    if (staged_row_ >= 0) {
+      add_function(fmt::format("const {}* staged_row(auto at)", staged_type_), staged_row_);
+    }
     if (term != logit) add_function("float score(auto at, float logit)", term);
   }
 
@@ -187,6 +190,7 @@ class AttentionHook : public Hook {
   Parts parts_;
   Printing printing_ = Printing::kMask;
   TermId staged_row_ = -1;
+  std::string_view staged_type_;
 };
 
 }  // namespace

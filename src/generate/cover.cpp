@@ -80,7 +80,7 @@ void Cover::cover_results(Updates updates) {
   });
   while (!pending_.empty()) {
     const Result next = pending_.front();
-    if (fused_.contains(next.value) && !stored_.contains(next.value)) {
+    if (awaits_fused(next.value)) {
       need(next.value);
     } else {
       pending_.erase(pending_.begin());
@@ -91,6 +91,8 @@ void Cover::cover_results(Updates updates) {
 }
 
 bool Cover::is_loaded(NodeId id) const { return stored_.contains(id) || fused_.contains(id); }
+
+bool Cover::awaits_fused(NodeId id) const { return fused_.contains(id) && !stored_.contains(id); }
 
 /// A result of the op goes straight to its output.
 Result Cover::result_for(NodeId id) {
@@ -178,7 +180,7 @@ void Cover::add_rows(Result first) {
     const auto own = reduction_space(*this, other->value);
     const auto shared = space ? space : own;
     const auto fit = [&](const Result& result) { return fits(result.value, shared); };
-    if (results.size() == kMostRowResults || is_loaded(other->value) || (own && own != shared) ||
+    if (results.size() == kMostRowResults || awaits_fused(other->value) || (own && own != shared) ||
         stages_[other->value] != stages_[results[0].value] || (other->in_place && depth_ > 0) ||
         !fit(*other) || !std::ranges::all_of(results, fit)) {
       ++other;

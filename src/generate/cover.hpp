@@ -76,6 +76,7 @@ class Cover {
   Buffer argument(const Value& like, const std::string& name, const std::string& tensor,
                   bool written);
   Buffer scratch(NodeId id);
+  bool awaits_fused(NodeId id) const;
   Result result_for(NodeId id);
   std::optional<Strided> view_of(NodeId id, const std::vector<int>& groups);
   void add_fused(const Fused& fused);

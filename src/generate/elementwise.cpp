@@ -119,6 +119,8 @@ TermId compute_element(Terms& terms, const Value& value, std::vector<TermId> inp
   if (value.op == "where") {
     return terms.select(terms.convert(inputs[0], Kind::kBool), inputs[1], inputs[2]);
   }
+  if (value.op == "sub" && terms[inputs[1]].text.starts_with("row.max"))
+    return terms.math("difference", inputs);
   if (value.op == "cast") return as_stored(terms, value, inputs[0]);
   if (kind == Kind::kBool) return on_truths(terms, value, inputs);
   if (value.dtype == "int64" && value.is({"mul", "shift_left"})) {

@@ -30,6 +30,15 @@ class Epilogue {
     }
   }
 
+  bool combines_heads() const {
+    std::map<NodeId, int> sources = {{heads_.front(), 1}, {heads_.back(), 2}};  // As bits.
+    for (const NodeId id : inside_) {
+      for (const NodeId input : flow_[id].inputs) sources[id] |= sources[input];
+      if (sources[id] == 3) return true;
+    }
+    return false;
+  }
+
   Fused launch() const {
     if (const auto reductions = row_reductions()) return {heads_, *reductions, true};
     // The rest is left to the rows family from wherever the fewest bytes cross over.
@@ -110,8 +119,8 @@ std::optional<Fused> with_twin(const Flow& flow, const std::vector<NodeId>& ance
         ancestors[second.inputs[1]] >= id) {
       continue;
     }
-    const Fused both = Epilogue(flow, ancestors, {id, other}).launch();
-    if (both.results.size() == 1) return both;
+    const Epilogue epilogue(flow, ancestors, {id, other});
+    if (epilogue.combines_heads()) return epilogue.launch();
   }
   return std::nullopt;
 }

@@ -36,14 +36,13 @@ void check_nodes(const Flow& flow, const Architecture& architecture) {
 void check_operands(const Flow& flow) {
   for (const Value& value : flow.values) {
     if (value.users.empty() || !value.is_heavy()) continue;
-    const std::string& dtype = flow[value.inputs[0]].dtype;
-    const bool is_fp8 =
-        value.op == "product" && dtype == "float8_e4m3fn" && value.dtype == "bfloat16";
-    if ((dtype != "bfloat16" && dtype != "float16" && !is_fp8) ||
-        flow[value.inputs[1]].dtype != dtype) {
-      value.decline(fmt::format(
-          "the {} family takes operands of bfloat16{}, and would be less exact than {}", value.op,
-          value.op == "product" ? ", float16 or float8_e4m3fn" : " or float16", dtype));
+    const bool is_product = value.op == "product";
+    for (const NodeId operand : std::span(value.inputs).first(is_product ? 2 : 3)) {
+      const std::string& dtype = flow[operand].dtype;
+      const bool is_fp8 = is_product && dtype == "float8_e4m3fn" && value.dtype == "bfloat16";
+      if (is_fp8 || (dtype == value.dtype && (dtype == "bfloat16" || dtype == "float16"))) continue;
+      value.decline(fmt::format("the {} family works in 16 bits{}, and would be less exact than {}",
+                                value.op, is_product ? " or e4m3" : "", value.dtype));
     }
   }
 }
@@ -81,6 +80,8 @@ Generated from_graph(const Graph& graph, const Architecture& architecture) {
 }  // namespace
 }  // namespace generate
 
+HAWKEYE_DEFINE_JSON(Generated, source, families, obstacle)
+
 bool has_family(const Architecture& architecture, std::string_view family) {
   return family == "rows" ? architecture.target != "hip" : architecture.name == "sm_90";
 }
@@ -93,6 +94,9 @@ Generated generate_kernel(const OpInfo& op, const Architecture& architecture) {
   } catch (const generate::Declined& declined) {
     return {.obstacle = fmt::format("{}, at {}", declined.reason,
                                     describe_node(*op.graph, declined.traced))};
+  } catch (const std::exception& fault) {
+    // The run can go on without this candidate.
+    return {.obstacle = fmt::format("the matcher failed ({}). Please report this", fault.what())};
   }
 }
 

@@ -21,6 +21,7 @@ struct Generated {
   std::string families;  ///< Those of its launches, in order: "product + rows".
   std::string obstacle;  ///< Why there is no source, with the node that stopped the match.
 };
+HAWKEYE_DECLARE_JSON(Generated);
 
 /// Whether `family`, one of rows, product and attention, has a main loop for the chip.
 bool has_family(const Architecture& architecture, std::string_view family);

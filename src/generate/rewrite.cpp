@@ -231,10 +231,9 @@ class Rewriter {
     if (value.dtype != "float32") return -1;
     Value narrow = value;
     for (NodeId& operand : std::span(narrow.inputs).first(3)) {
-      const auto found = before_widening(operand);
-      if (!found || !may_round_to(new_[found->values].dtype)) return -1;
-      operand = found->values;
+      operand = before_widening(operand).value_or(NarrowOperand{operand}).values;
       narrow.dtype = new_[operand].dtype;
+      if (narrow.dtype == "float32" || !may_round_to(narrow.dtype)) return -1;
     }
     return make("cast", value.dtype, value.shape, {new_.add(narrow)});
   }

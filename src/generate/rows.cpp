@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kWidestRow = 1 << 30;
 constexpr int64_t kExactCounts = 1 << 24;  // A float holds every integer up to here.
-constexpr int64_t kShortestCpuRun = 8;
+constexpr int64_t kShortestCpuRun = 8, kShortRow = 8192;
 
 /// The values that a hook computes on its way to this one, and those that it loads; last first.
 std::set<NodeId, std::greater<>> cone_of(const Cover& cover, NodeId id) {
@@ -140,7 +140,8 @@ class RowsHook : public RunHook {
     return term;
   }
 
-  /// A row that two passes load stays in registers.
+  /// A row that two passes load stays in registers. So does any short one that is not shared by all
+  /// rows, so that its load does not wait for the reductions.
   std::vector<TermId> keep_rows(const std::vector<TermId>& roots) {
     std::map<TermId, int> passes;
     const auto count_pass = [&](std::vector<TermId> unseen) {
@@ -159,7 +160,10 @@ class RowsHook : public RunHook {
     }
     std::vector<TermId> kept;
     for (const auto& [id, name] : whole_rows_) {
-      if (passes[id] < 2) continue;
+      const bool is_own = terms_[terms_[id].operands[0]].form != Term::Form::kAtom;
+      const bool is_early =
+          reduces_ && is_own && !cover_.on_cpu() && flow_.ranges.highest(width_) <= kShortRow;
+      if (passes[id] < (is_early ? 1 : 2)) continue;
       kept.push_back(terms_.add(
           {.form = Term::Form::kKept, .operands = terms_[id].operands, .name = name + " row"}));
       terms_.edit(id).operands = {kept.back()};
@@ -216,7 +220,8 @@ class RowsHook : public RunHook {
     };
     const TermId log_sum = terms_.named(terms_.math("log", {field("sum")}), "log sum");
     if (value.op == "logsumexp") return terms_.infix(field("largest"), "+", log_sum);
-    const TermId shifted = terms_.infix(element(value.inputs[0], at), "-", field("largest"));
+    const TermId shifted =
+        terms_.math("difference", {element(value.inputs[0], at), field("largest")});
     if (value.op == "log_softmax") return terms_.infix(shifted, "-", log_sum);
     return terms_.infix(terms_.math("exp", {shifted}), "*",
                         terms_.named(terms_.math("reciprocal", {field("sum")}), "scale"));

@@ -53,6 +53,8 @@ HAWKEYE_HOOK float min(float a, float b) {
   return a;
 }
 
+/// a - b, never fused with a product in `a`. So a row's largest value, less itself, is exactly 0.
+HAWKEYE_HOOK float difference(float a, float b) { return __fsub_rn(a, b); }
 HAWKEYE_HOOK float exp2(float x) { return exp2_approx(x); }
 HAWKEYE_HOOK float reciprocal(float x) { return reciprocal_approx(x); }
 HAWKEYE_HOOK float sqrt(float x) { return sqrtf(x); }
@@ -66,6 +68,7 @@ HAWKEYE_HOOK float floor(float x) { return floorf(x); }
 // NOLINTBEGIN(misc-redundant-expression): b != b is the test for NaN that vectorizes.
 HAWKEYE_HOOK float max(float a, float b) { return select((a < b) | (b != b), b, a); }
 HAWKEYE_HOOK float min(float a, float b) { return select((a > b) | (b != b), b, a); }
+HAWKEYE_HOOK float difference(float a, float b) { return select(a != a, NAN, a) - b; }
 // NOLINTEND(misc-redundant-expression)
 
 HAWKEYE_HOOK float exp2(float x) {

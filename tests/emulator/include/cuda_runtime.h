@@ -90,12 +90,16 @@ T atomicAdd(T* to, auto value) {
   return (*to += value) - value;
 }
 
+#define __CUDA_ARCH_LIST__ 900
+#define __trap __builtin_trap
 #define __popc __builtin_popcount
 #define __ffs __builtin_ffs
 #define __clz __builtin_clz
 #define __log2f __builtin_log2f
+#define __fsub_rn(a, b) ((a) - (b))
 #define __fmul_rn(a, b) ((a) * (b))
 #define __ldcg __ldg
+#define __stwb __stcs
 #define __threadfence()
 #define __nanosleep(nanoseconds)
 #define __stcs(pointer, ...) (*(pointer) = __VA_ARGS__)

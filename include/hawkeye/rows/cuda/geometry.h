@@ -27,15 +27,19 @@ struct Layout {
   /// A wider row is reduced by a cluster, whose threads hold as much as they can.
   static constexpr bool kWide = kShape.reduces && kShape.widest > 32 * kMostLanes;
 
-  static constexpr int held_values() {
-    if (kWide) return kShape.run == 8 && kFromHopperOn ? 64 : 32;
+  static constexpr int held_runs() {
+    if (kWide) return (kShape.run == 8 && kFromHopperOn ? 64 : 32) / kShape.run;
+    // A row that one warp can hold needs no barrier.
+    if (kShape.reduces && kShape.widest > 32 * kTuning.values && kShape.widest <= 32 * 32) {
+      return ceil_div(kShape.widest, 32 * kShape.run);
+    }
     int values = kTuning.values > kShape.run ? kTuning.values : kShape.run;
     while (kShape.reduces && values * kMostLanes < kShape.widest) values *= 2;
-    while (values > kShape.run && values * 2 > kShape.widest) values /= 2;
-    return values;
+    while (values > kShape.run && values * 16 > kShape.widest) values /= 2;
+    return values / kShape.run;
   }
 
-  static constexpr int kRuns = held_values() / kShape.run;  ///< In each thread.
+  static constexpr int kRuns = held_runs();  ///< In each thread.
 
   __host__ __device__ static constexpr Geometry of(int width) {
     const int runs = width / kShape.run;

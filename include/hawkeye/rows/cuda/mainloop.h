@@ -79,7 +79,8 @@ class Row {
       const float largest = math::max(own.largest, largest_of(start, f));
       const float earlier = Plan::kStreams ? sum_below(own, largest) : 0;
       const float sum = fold(
-          start, disguise(), 0, [&](auto& at) { return math::exp(f(at) - largest); },
+          start, disguise(), 0,
+          [&](auto& at) { return math::exp(math::difference(f(at), largest)); },
           [](float a, float b) { return a + b; });
       own = {largest, earlier + sum};
     });

@@ -1,0 +1,42 @@
+"""Generated Hopper kernels on the emulator, against PyTorch."""
+
+import runpy
+
+import pytest
+import torch
+from conftest import Hawkeye
+from hopper_ops import ATTENTION_OPS, PRODUCT_OPS
+from op_text import generate
+from random_ops import random_attention, random_ops, random_product
+from rows_ops import ROWS_OPS
+from test_emulated_kernels import emulator as emulator
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+ON_ROWS = ("qk_norm_with_rotation", "cross_entropy", "group_norm", "embedding_with_positions")
+QUICK = PRODUCT_OPS | ATTENTION_OPS | {name: ROWS_OPS[name] for name in ON_ROWS}
+SLOW = random_ops(random_product, range(12, 40)) | random_ops(random_attention, range(12, 32))
+
+
+@pytest.fixture(scope="module")
+def generated(tmp_path_factory):
+    hawkeye = Hawkeye(tmp_path_factory.mktemp("ops"))
+    return hawkeye.folder, generate(hawkeye, QUICK | SLOW, "sm_90")
+
+
+@pytest.mark.parametrize(
+    "name", [*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
+)
+def test_it_computes_its_op(emulator, generated, name):
+    folder, kernels = generated
+    assert (QUICK | SLOW)[name].launches in (None, kernels[name]["families"])
+    source = folder / f"{name}.cu"
+    source.write_text(kernels[name]["source"])
+    torch.manual_seed(0)
+    op = runpy.run_path(str(folder / f"{name}.py"))
+    inputs = op["get_inputs"]()
+    expected = torch.utils._pytree.tree_leaves(op["Model"]()(*inputs))
+    library = emulator.build(emulator.preprocess(source))
+    results = emulator.run(library, inputs, [each.contiguous() for each in expected], seed=0)
+    for got, want in zip(results, expected, strict=True):
+        assert (got.double() - want.double()).norm() <= 2e-2 * want.double().norm()

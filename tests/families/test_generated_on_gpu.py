@@ -1,0 +1,20 @@
+"""Generated products and attention, through the verifier on a Hopper GPU."""
+
+import pytest
+from hopper_ops import ATTENTION_OPS, PRODUCT_OPS
+from op_text import shortcomings
+from random_ops import random_attention, random_ops, random_product
+
+pytestmark = pytest.mark.gpu
+
+GROUPS = {
+    "everyday products": PRODUCT_OPS,
+    "everyday attention": ATTENTION_OPS,
+    "random products": random_ops(random_product, range(12)),
+    "random attention": random_ops(random_attention, range(12)),
+}
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_they_verify(hawkeye, group):
+    assert shortcomings(hawkeye, GROUPS[group], "sm_90") == {}

@@ -1,0 +1,19 @@
+"""Generated kernels of the rows family, through the verifier."""
+
+import pytest
+from op_text import shortcomings
+from random_ops import random_ops, random_rows
+from rows_ops import ROWS_OPS
+
+
+def test_everyday_ops_verify(hawkeye, arch):
+    assert shortcomings(hawkeye, ROWS_OPS, arch) == {}
+
+
+def test_random_graphs_verify(hawkeye, arch):
+    assert shortcomings(hawkeye, random_ops(random_rows, range(16)), arch) == {}
+
+
+@pytest.mark.slow
+def test_many_more_random_graphs_verify(hawkeye):
+    assert shortcomings(hawkeye, random_ops(random_rows, range(16, 150)), "cpu") == {}
