@@ -82,11 +82,11 @@ class Case:
         weights = logits.softmax(-1)[..., : k.shape[2]]
         if "kEmptyRowsAreNan" not in self.hooks:
             weights = weights.nan_to_num(0)
-        return (weights @ v).transpose(1, 2)
+        return torch.matmul(weights, v).transpose(1, 2)
 
 
 def error(result: Tensor, expected: Tensor) -> float:
-    """The largest, relative to its element's size plus its row's mean size; infinite for a wrong NaN."""
+    """The largest, over its element's size plus its row's mean size. A wrong NaN is infinite."""
     if not torch.equal(result.isnan(), expected.isnan()):
         return torch.inf
     size = expected.nan_to_num(0).abs()

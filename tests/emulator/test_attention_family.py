@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from attention_cases import CASES, Shape, error
+from attention_cases import CASES, Case, Shape, error, visible
 from emulator import UnsupportedError
 from test_emulated_kernels import emulator as emulator
 
@@ -55,3 +55,24 @@ def test_keys_may_repeat_over_the_batch_but_heads_must_divide(emulator, tmp_path
     q, kv, extra = case.draw(Shape(1, 3, 2, 20, 30))
     with pytest.raises(UnsupportedError):
         emulator.run(library, [q, kv, extra], [q], seed=0)
+
+
+def test_hidden_tiles_are_never_read(emulator, tmp_path):
+    """Arithmetic, a row of the mask and the whole mask each hide a tile, whose values are NaN."""
+    torch.manual_seed(0)
+    mask = torch.ones(40, 640, dtype=torch.bool)
+    mask[0, 256:384] = mask[:, 384:512] = False
+    case = Case(
+        visible(
+            "((at.key - at.query < 80) | (at.key > 255)) & at.load(extra, at.key)"
+            " & at.load(extra, at.query, keys, at.key)"
+        ),
+        mask=lambda q, k, x: ((k - q < 80) | (k > 255)) & x[0] & x,
+        extra=lambda _shape: mask,
+    )
+    q, kv, _ = case.draw(Shape(1, 1, 1, *mask.shape))
+    expected = case.expected(q, kv, mask)
+    kv[:, 128:512] = torch.nan
+    like = [expected.bfloat16().contiguous()]
+    (result,) = emulator.run(build(emulator, tmp_path, case), [q, kv, mask], like, seed=0)
+    assert error(result, expected) <= 2e-2

@@ -14,11 +14,11 @@
 //     }
 //   };
 //
-//   attention::workspace<Packed>(problem)                                      // bytes
-//   attention::run(Packed{.documents = d, .length = t}, problem, call, bytes)  // a status
+//   size_t bytes = attention::workspace<Packed>(problem);
+//   int status = attention::run(Packed{.documents = d, .length = t}, problem, call, workspace);
 //
-// Members are trivially copyable. Each hook is optional, and costs nothing when absent. at.batch,
-// at.head (the query's), at.query and at.key are always in bounds.
+// Members are trivially copyable, and none has a hook's name. Each hook is optional, and costs
+// nothing when absent. at.batch, at.head (the query's), at.query and at.key are always in bounds.
 //
 // float score(auto at, float logit)
 //   Replaces the logit, scale * q . k in nats. It may return -inf or the lowest float. at's fields

@@ -84,7 +84,10 @@ class Consumer {
       scorer_.template apply<false>(scores_);
     }
     await_output();
-    if (!softmax_.wary()) softmax_.weigh(scores_, scorer_.scale(), weights_);
+    // Gated scores are in bits, so no reference rounds. With no branch, ptxas starts them earlier.
+    if (HasGates<typename Tiling::Hooks> || !softmax_.wary()) {
+      softmax_.weigh(scores_, scorer_.scale(), weights_);
+    }
     softmax_.settle(scores_, scorer_.scale(), weights_, output_);
     scorer_.end_step(softmax_);
   }
