@@ -41,7 +41,7 @@ int main() {
         const int whole_rounds = ceil_div(tiles, available) * steps;
         const auto schedule = SplitSchedule::plan(tiles, steps, available, true);
         const int split = longest_walk(schedule, tiles);
-        if (schedule.workers > available || split < 0 ||
+        if (schedule.workers > available || split != schedule.longest_walk() ||
             split > whole_rounds - schedule.piece_steps ||
             longest_walk(SplitSchedule::plan(tiles, steps, available, false), tiles) !=
                 whole_rounds) {

@@ -11,7 +11,7 @@ KERNELS = ROOT / "reference_kernels"
 # One ragged tile; tiles that are all split; a full round and then split tiles.
 PRODUCT_SHAPES = ["M=77,N=384,K=128", "M=1,N=128,K=4352", "M=2100,N=2176,K=1280"]
 SHAPES = {
-    "gemm_bf16": PRODUCT_SHAPES,
+    "gemm_bf16": [*PRODUCT_SHAPES, "M=300,N=100,K=200"],
     "gemm_fp8": [*PRODUCT_SHAPES, "M=2100,N=2176,K=10240"],
     "gemm_mxfp4": PRODUCT_SHAPES,
     "gemm_nvfp4": PRODUCT_SHAPES,
@@ -57,8 +57,8 @@ def test_inputs_that_the_fast_path_cannot_serve(hawkeye, case):
 
 
 @pytest.mark.gpu
-def test_a_width_outside_the_family_is_declined(hawkeye):
-    verdict = evaluate(hawkeye, KERNELS / "gemm_bf16/op.py", "gemm_bf16", ["M=64,N=100,K=128"])
+def test_a_depth_that_tma_cannot_follow_is_declined(hawkeye):
+    verdict = evaluate(hawkeye, KERNELS / "gemm_bf16/op.py", "gemm_bf16", ["M=64,N=128,K=100"])
     assert verdict["status"] == "unsupported"
 
 

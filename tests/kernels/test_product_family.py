@@ -122,19 +122,28 @@ def emulated(tmp_path_factory):
 @pytest.mark.parametrize(
     ("op", "tuning", "shapes"),
     [
-        ("Plain", ".width = 256", [Shape(130, 520, 584), Shape(1, 13, 8)]),
-        ("Gelu", "", [Shape(70, 328, 72, batch=2, shared="w"), Shape(20, 136, 64)]),
-        ("Gated", ".width = 192, .cluster = 1", [Shape(150, 200, 40, batch=2, shared="a")]),
+        ("Plain", ".width = 256", [Shape(130, 520, 712), Shape(1, 13, 8)]),
+        ("Gelu", ".reread = true", [Shape(70, 328, 72, batch=2, shared="w"), Shape(20, 136, 64)]),
+        ("Gated", ".width = 160, .cluster = 1", [Shape(150, 200, 40, batch=2, shared="a")]),
         ("DepthFirst", ".width = 192", [Shape(141, 204, 77, batch=2)]),
         ("GatedDepthFirst", ".cluster = 4", [Shape(390, 136, 72)]),
         ("Head", ".width = 256", [Shape(133, 429, 72, batch=2), Shape(3, 5, 8)]),
-        ("Scaled", ".width = 192", [Shape(20, 200, 1040, like_signs=True)]),
+        ("Scaled", ".width = 192", [Shape(20, 392, 1424, like_signs=True)]),
     ],
 )
 def test_on_the_emulator(emulated, op, tuning, shapes):
     run = emulated(op, tuning)
     for shape in shapes:
         check(run, op, shape)
+
+
+def test_log_sum_exp_of_masked_logits(emulated):
+    run = emulated("Head", ".width = 128")
+    inputs = draw("Head", Shape(5, 300, 8))
+    for masked in (200, 300):
+        inputs[3][:masked] = -torch.inf
+        exact = [tensor.float() for tensor in expected("Head", inputs)]
+        torch.testing.assert_close(run(inputs, exact), exact, rtol=1e-2, atol=2e-2)
 
 
 def test_a_stride_that_tma_cannot_follow_is_declined(emulated):
@@ -197,12 +206,12 @@ GPU_SHAPES = [
 GPU_OPS = [
     ("Plain", ""),
     ("Plain", ".width = 256, .cluster = 4"),
-    ("Gelu", ".width = 128, .cluster = 1"),
-    ("Gated", ".width = 192"),
+    ("Gelu", ".width = 96, .cluster = 1, .reread = true"),
+    ("Gated", ".width = 160"),
     ("DepthFirst", ""),
     ("GatedDepthFirst", ""),
     ("Scaled", ""),
-    ("Scaled", ".width = 256"),
+    ("Scaled", ".width = 192"),
     ("Head", ""),
 ]
 

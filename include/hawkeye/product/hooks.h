@@ -116,13 +116,14 @@ struct Problem {
   void* results[kMostResults] = {};
 };
 
-/// Choices that change only the speed.
+/// Choices that change only the speed. Designators go in this order.
 struct Tuning {
   int band = 8;         ///< Rows of tiles that run together; see banded_tile.
   bool split = true;    ///< Whether idle blocks help with the last round; see SplitSchedule.
   int width = 0;        ///< A tile's columns, of all weights: 64, 96, ..., 256. 0 picks by shape.
   int cluster = 2;      ///< Blocks, each of 128 rows, that share their loads of W: 1, 2 or 4.
   bool overlap = true;  ///< Whether the launch may start while the kernel before it ends.
+  bool reread = false;  ///< Whether L2 should keep stored results, for the launch that follows.
 };
 
 }  // namespace hawkeye::families::product

@@ -71,7 +71,7 @@ HAWKEYE_HOOK Values<Op::Results::kCount> finish(const Op& op, auto at,
   }
 }
 
-/// By each epilogue thread, while the tile is still being summed.
+/// Brings what the hook loads by `at.load` for a tile into L2.
 template <typename Op>
 __device__ __forceinline__ void prefetch_loads(const Op& op, const Tiling& tiling, const Tile& tile,
                                                int thread) {
@@ -83,6 +83,24 @@ __device__ __forceinline__ void prefetch_loads(const Op& op, const Tiling& tilin
       finish(op, PrefetchAt{int64_t{tile.batch} * tiling.rows + row, column}, {});
     }
   }
+}
+
+/// Runs the hook on a tile's first column and first row, to bring its loads along either into L1.
+/// In the last tile's epilogue they would wait behind the whole chip's stores.
+template <typename Op>
+__device__ __forceinline__ void warm_loads(const Op& op, const Tiling& tiling, const Tile& tile,
+                                           int thread) {
+  constexpr int kElements = kTileRows + kWidest / Op::kWeights / kRunColumns;
+  float sums[Op::kWeights], total = 0;
+  for (float& sum : sums) sum = tiling.width;  // Anything that the compiler does not know.
+#pragma unroll 1
+  for (int i = thread; i < kElements; i += kEpilogueThreads) {
+    const int row = min(tile.row + (i < kTileRows ? i : 0), tiling.rows - 1);
+    const int column = min(tile.column + max(i - kTileRows, 0) * kRunColumns, tile.end_column - 1);
+    const auto values = finish(op, At<1>{int64_t{tile.batch} * tiling.rows + row, column, 0}, sums);
+    for (const float value : values.value) total += value;
+  }
+  if (bits_of(total) == 1) __nanosleep(0);  // A harmless use, without which the loads are dropped.
 }
 
 /// Each result of consecutive elements.

@@ -29,7 +29,7 @@ struct Product {
 
   Op op;
   Tiling tiling;
-  Output<Op> output;
+  Output<Op, kTuning.reread> output;
   Operands<Config> operands;
 
   static Tiling plan(const Problem& problem, int clusters, bool may_split) {
@@ -61,17 +61,25 @@ struct Product {
     sm90::multiply<Config>(tiling, operands, *this, shared);
   }
 
-  // As the main loop's Epilogue: before a tile, for its staged rows, and before the staging is
-  // freed.
+  // The rest is the main loop's Epilogue.
 
+  /// By each epilogue thread, while the tile is still being summed.
   __device__ void prefetch(const Tile& tile, int thread) const {
     prefetch_loads(op, tiling, tile, thread);
   }
 
-  __device__ __forceinline__ void finish(const Tile& tile, const Staged& staged) const {
-    output.add(StagedRows<Op>(op, tiling, tile, staged), tile);
+  /// After that, if it is the last.
+  __device__ __forceinline__ void warm(const Tile& tile, int thread) const {
+    warm_loads(op, tiling, tile, thread);
   }
 
+  /// By one warp, which has more registers if kLast.
+  template <bool kLast>
+  __device__ __forceinline__ void finish(const Tile& tile, const Staged& staged) const {
+    output.template add<kLast>(StagedRows<Op>(op, tiling, tile, staged), tile);
+  }
+
+  /// Waits until the staging may be overwritten.
   __device__ void settle() const {}
 };
 
@@ -89,7 +97,7 @@ size_t workspace(const Problem& problem) {
   const sm90::Tiling tiling =
       Product::plan(problem, Product::resident_clusters(sm90::kernel<Product>), true);
   return tiling.piece_bytes<typename Product::Config>() +
-         sm90::Output<Op>::workspace(problem, tiling);
+         sm90::Output<Op, kTuning.reread>::workspace(problem, tiling);
 }
 
 /// Stored results can do without a workspace: then no tile is split.

@@ -18,6 +18,7 @@
 #define HAWKEYE_PRODUCT_SM90_MAINLOOP_H
 
 #include <hawkeye/product/sm90/consumer.h>
+#include <hawkeye/sm90/tma.h>
 
 namespace hawkeye::families::product::sm90 {
 
@@ -74,7 +75,7 @@ __device__ __forceinline__ void finish_tile(const Tiling& tiling, const Epilogue
 #pragma unroll 1
     for (uint32_t row = warp * kWarpRows; static_cast<int>(row) < rows;
          row += kEpilogueWarps * kWarpRows) {
-      epilogue.finish(
+      epilogue.template finish<false>(
           tile, Staged{shared.staged(row), tile.row + static_cast<int>(row), column, columns});
       __syncwarp();
     }
@@ -95,6 +96,9 @@ __device__ __forceinline__ void finish_tiles(const Tiling& tiling, const Epilogu
     if (item.kind != WorkItem::kPiece) epilogue.prefetch(tile, 32 * warp + lane_index());
     if (next.kind == WorkItem::kDone) {
       if (first_pass && warp == 0) pass_pieces<Config>(tiling, shared);
+      __syncwarp();
+      named_barrier_sync(kEpilogueBarrier, kEpilogueThreads);  // A hand-over empties L1.
+      if (item.kind != WorkItem::kPiece) epilogue.warm(tile, 32 * warp + lane_index());
     } else if (item.kind != WorkItem::kPiece) {
       __syncwarp();
       finish_tile<Config>(tiling, epilogue, tile, warp, shared);
@@ -119,7 +123,8 @@ __device__ __forceinline__ void finish_last_tile(const Tiling& tiling, const Epi
     }
     __syncwarp();
     const int columns = min(Config::kHalfColumns, tile.end_column - column);
-    epilogue.finish(tile, Staged{shared.staged(row), tile.row + row, column, columns});
+    epilogue.template finish<true>(tile,
+                                   Staged{shared.staged(row), tile.row + row, column, columns});
     epilogue.settle();
     __syncwarp();
   }
@@ -144,6 +149,7 @@ __device__ __forceinline__ void make_passes(Shared<Config::kCluster>& shared, Pa
   for (bool first = true;; first = false) {
     const bool wanted = pass(first);
     if (!Config::kFp8 || !first || !vote_to_repeat(shared, wanted)) break;
+    tma_store_wait();  // If the epilogue stores by TMA, the second pass's stores must land last.
   }
 }
 
@@ -186,7 +192,7 @@ template <typename Config, typename Operands, typename Epilogue>
 __device__ __forceinline__ void multiply(const Tiling& tiling, const Operands& operands,
                                          const Epilogue& epilogue,
                                          Shared<Config::kCluster>& shared) {
-  constexpr int kConsumerRegisters = Config::kFp8 ? 208 : 192;
+  constexpr int kConsumerRegisters = Config::kFp8 ? 208 : 200;
   if (warpgroup_index() > 0) {
     setmaxnreg_increase<kConsumerRegisters>();
     const int warp = warp_index() - 4;

@@ -156,8 +156,8 @@ __global__ void __launch_bounds__(kMergeRows* kMergeShares)
   state.write(partials.results, row);
 }
 
-template <typename Op, typename... Hows>
-class Output<Op, Results<Reduce<Hows>...>> {
+template <typename Op, bool kReread, typename... Hows>
+class Output<Op, kReread, Results<Reduce<Hows>...>> {
  public:
   static size_t workspace(const Problem& problem, const Tiling& tiling) {
     return problem.batch * problem.rows * tiling.column_tiles * sizeof(State);
@@ -173,6 +173,7 @@ class Output<Op, Results<Reduce<Hows>...>> {
   }
 
   /// Two lanes share a row. The same two get both halves of the tile.
+  template <bool kLast>
   __device__ __forceinline__ void add(const StagedRows<Op>& rows, const Tile& tile) const {
     constexpr int kBatchColumns = 4 * kRunColumns;  // Their loads are in flight together.
     const uint32_t row = rows.clamp(lane_index() % kWarpRows);

@@ -49,24 +49,27 @@ struct Shared {
   __device__ uint8_t* staged(uint32_t row) { return staging[row / 64][0] + row % 64 * kStepBytes; }
 };
 
+/// Named barriers: among the epilogue warps, and the two kinds of StagingTurns.
+constexpr int kEpilogueBarrier = 1, kFilledBarrier = 2, kFirstFreeBarrier = 3;
+
 /// The consumers and the epilogue take turns with the staging. These are named barriers because the
 /// epilogue waits for long, and polling an mbarrier would cost power. No consumer waits for the
 /// other.
 class StagingTurns {
  public:
   __device__ static void mark_free() {
-    for (int i = 0; i < kConsumers; ++i) named_barrier_arrive(kFree + i, kFreeThreads);
+    for (int i = 0; i < kConsumers; ++i) named_barrier_arrive(kFirstFreeBarrier + i, kFreeThreads);
   }
 
   __device__ static void wait_free(int consumer) {
-    named_barrier_sync(kFree + consumer, kFreeThreads);
+    named_barrier_sync(kFirstFreeBarrier + consumer, kFreeThreads);
   }
-  __device__ static void mark_filled() { named_barrier_arrive(kFilled, kFilledThreads); }
-  __device__ static void wait_filled() { named_barrier_sync(kFilled, kFilledThreads); }
+  __device__ static void mark_filled() { named_barrier_arrive(kFilledBarrier, kFilledThreads); }
+  __device__ static void wait_filled() { named_barrier_sync(kFilledBarrier, kFilledThreads); }
 
  private:
-  static constexpr int kFilled = 1, kFilledThreads = 32 * kConsumerWarps + kEpilogueThreads;
-  static constexpr int kFree = 2, kFreeThreads = kWarpgroupThreads + kEpilogueThreads;
+  static constexpr int kFilledThreads = 32 * kConsumerWarps + kEpilogueThreads;
+  static constexpr int kFreeThreads = kWarpgroupThreads + kEpilogueThreads;
 };
 
 /// What a warp finishes at a time: the staged sums of 16 rows.

@@ -6,35 +6,43 @@
 
 namespace hawkeye::families::product::sm90 {
 
-template <typename T>
-__device__ __forceinline__ void store(T* to, const float (&values)[1]) {
-  *to = narrow<T>(values[0]);
+/// Unless kReread, L2 evicts these lines before the operands.
+template <bool kReread, typename Words>
+__device__ __forceinline__ void store_words(void* to, Words words) {
+  if constexpr (kReread) {
+    __stwb(static_cast<Words*>(to), words);
+  } else {
+    __stcs(static_cast<Words*>(to), words);
+  }
 }
 
-template <typename T>
-__device__ __forceinline__ void store(T* to, const float (&v)[kRunColumns]) {
-  if constexpr (kSame<T, float>) {
-    __stcs(reinterpret_cast<float4*>(to), float4{v[0], v[1], v[2], v[3]});
-    __stcs(reinterpret_cast<float4*>(to) + 1, float4{v[4], v[5], v[6], v[7]});
+template <bool kReread, typename T, int kColumns>
+__device__ __forceinline__ void store(T* to, const float (&v)[kColumns]) {
+  if constexpr (kColumns == 1) {
+    *to = narrow<T>(v[0]);
+  } else if constexpr (kSame<T, float>) {
+    store_words<kReread>(to, float4{v[0], v[1], v[2], v[3]});
+    store_words<kReread>(to + 4, float4{v[4], v[5], v[6], v[7]});
   } else if constexpr (sizeof(T) == 2) {
-    __stcs(reinterpret_cast<uint4*>(to), uint4{pack<T>(v[0], v[1]), pack<T>(v[2], v[3]),
-                                               pack<T>(v[4], v[5]), pack<T>(v[6], v[7])});
+    store_words<kReread>(to, uint4{pack<T>(v[0], v[1]), pack<T>(v[2], v[3]), pack<T>(v[4], v[5]),
+                                   pack<T>(v[6], v[7])});
   } else {
     uint32_t words[2] = {};
 #pragma unroll
-    for (int i = 0; i < kRunColumns; ++i)
+    for (int i = 0; i < kColumns; ++i) {
       words[i / 4] |= uint32_t{narrow<T>(v[i]).bits} << i % 4 * 8;
-    __stcs(reinterpret_cast<uint2*>(to), uint2{words[0], words[1]});
+    }
+    store_words<kReread>(to, uint2{words[0], words[1]});
   }
 }
 
 /// What an op's Results need: room in the workspace, a warp's work on staged rows, and a last
 /// launch.
-template <typename Op, typename Results = typename Op::Results>
+template <typename Op, bool kReread, typename Results = typename Op::Results>
 class Output;
 
-template <typename Op, typename... Types>
-class Output<Op, Results<Store<Types>...>> {
+template <typename Op, bool kReread, typename... Types>
+class Output<Op, kReread, Results<Store<Types>...>> {
  public:
   static size_t workspace(const Problem& /*problem*/, const Tiling& /*tiling*/) { return 0; }
 
@@ -47,9 +55,10 @@ class Output<Op, Results<Store<Types>...>> {
     return true;
   }
 
+  template <bool kLast>
   __device__ __forceinline__ void add(const StagedRows<Op>& rows, const Tile& /*tile*/) const {
     if (columns_ % kRunColumns == 0) {
-      add_runs(rows);
+      add_runs<(kLast && Op::kWeights == 1 && kResultBytes <= 2 ? 2 : 1)>(rows);
     } else {
       add_elements(rows);
     }
@@ -58,18 +67,21 @@ class Output<Op, Results<Store<Types>...>> {
   int complete(const hawkeye_call* /*call*/) const { return HAWKEYE_OK; }
 
  private:
+  static constexpr int kResultBytes = (sizeof(Types) + ...);
+
   /// Runs that a thread finishes before it stores any, so that their loads are in flight together.
-  static constexpr int kBatch = (sizeof(Types) + ...) <= 4 ? 4 : 2;
+  static constexpr int kBatch = kResultBytes <= 4 ? 4 : 2;
 
   /// Eight lanes span a panel, so a warp writes whole lines, and a batch shares its column's loads.
+  template <int kPanels>
   __device__ __forceinline__ void add_runs(const StagedRows<Op>& rows) const {
     constexpr int kLanes = kPanelColumns / kRunColumns, kPace = 32 / kLanes;
 #pragma unroll 1
     for (int first = 0; first < kWarpRows; first += kBatch * kPace) {
 #pragma unroll 1
       for (int offset = lane_index() % kLanes * kRunColumns; offset < rows.columns();
-           offset += kPanelColumns) {
-        add_batch<kRunColumns, kPace>(rows, first + lane_index() / kLanes, offset);
+           offset += kPanels * kPanelColumns) {
+        add_batch<kRunColumns, kPace, kPanels>(rows, first + lane_index() / kLanes, offset);
       }
     }
   }
@@ -80,28 +92,34 @@ class Output<Op, Results<Store<Types>...>> {
     for (int first = 0; first < kWarpRows; first += kBatch) {
 #pragma unroll 1
       for (int offset = lane_index(); offset < rows.columns(); offset += 32) {
-        add_batch<1, 1>(rows, first, offset);
+        add_batch<1, 1, 1>(rows, first, offset);
       }
     }
   }
 
-  template <int kColumns, int kPace>
+  template <int kColumns, int kPace, int kPanels>
   __device__ __forceinline__ void add_batch(const StagedRows<Op>& rows, int first,
                                             int offset) const {
-    Finished<Op::Results::kCount, kColumns> runs[kBatch];
+    const int offsets[] = {offset,
+                           offset + (offset + kPanelColumns < rows.columns() ? kPanelColumns : 0)};
+    Finished<Op::Results::kCount, kColumns> runs[kPanels * kBatch];
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      runs[i] = rows.template finish_run<kColumns>(rows.clamp(first + i * kPace), offset);
+    for (int i = 0; i < kPanels * kBatch; ++i) {
+      runs[i] = rows.template finish_run<kColumns>(rows.clamp(first + i % kBatch * kPace),
+                                                   offsets[i / kBatch]);
     }
     const int64_t corner = rows.index(0) * columns_ + rows.first_column();
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const uint32_t place = rows.clamp(first + i * kPace) * columns_ + offset;
-      int result = 0;
-      ((store(static_cast<Types*>(results_[result]) + corner + place, runs[i].values[result]),
-        ++result),
-       ...);
+    for (int i = 0; i < kPanels * kBatch; ++i) {
+      const uint32_t place =
+          rows.clamp(first + i % kBatch * kPace) * columns_ + offsets[i / kBatch];
+      write(corner + place, runs[i]);
     }
+  }
+
+  __device__ __forceinline__ void write(int64_t place, const auto& finished) const {
+    int i = 0;
+    ((store<kReread>(static_cast<Types*>(results_[i]) + place, finished.values[i]), ++i), ...);
   }
 
   void* results_[Op::Results::kCount];

@@ -41,8 +41,9 @@ struct Config {
 
   /// Whether the kernel has a loop for tiles of this width. Each takes time to compile.
   __host__ __device__ static constexpr bool has_width(int width) {
-    if (kTuning.width == 0)
-      return fits(width) && (width == 128 || width == 192 || width == kWidest);
+    const bool usual =
+        width == kWidest || width == 128 || (!kFp8 && (width == 160 || width == 192));
+    if (kTuning.width == 0) return usual && fits(width);
     return width == (fits(kTuning.width) ? kTuning.width : kWidest);
   }
 
