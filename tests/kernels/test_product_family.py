@@ -107,8 +107,8 @@ def emulated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("product")
     emulator = Emulator(compiler, folder)
 
-    def build(op, tuning):
-        (folder / "op.cu").write_text(source_of(op, tuning))
+    def build(op, tuning="", source=None):
+        (folder / "op.cu").write_text(source or source_of(op, tuning))
         text = emulator.preprocess(folder / "op.cu")
         # Clusters run one after another, helpers first, so none can wait for another.
         text = text.replace("while (!acknowledged_)", "while (false)").replace("ready_ = 0;", "")
@@ -149,6 +149,14 @@ def test_log_sum_exp_of_masked_logits(emulated):
 def test_a_stride_that_tma_cannot_follow_is_declined(emulated):
     with pytest.raises(UnsupportedError):
         check(emulated("Plain", ".width = 128"), "Plain", Shape(8, 8, 12))
+
+
+def test_the_released_interface_runs_on_the_family(emulated):
+    run = emulated("Released", source=SOURCE.with_name("released_gemm.cu").read_text())
+    a, gate, up = (tensor[0] for tensor in draw("Plain", Shape(140, 384, 128))[:3])
+    exact = a.double() @ (gate.double() - 2 * up.double()).T
+    (result,) = run([a, gate, up], [exact.to(BF16)])
+    assert (result.double() - exact).norm() <= torch.finfo(BF16).eps * exact.norm()
 
 
 def compile_for_hopper(op, tuning, library):

@@ -30,7 +30,6 @@ struct Epilogue {
   __device__ void prefetch(const family::Tile& /*tile*/, int /*thread*/) const {}
   __device__ void warm(const family::Tile& /*tile*/, int /*thread*/) const {}
 
-  template <bool kLast>
   __device__ __forceinline__ void finish(const family::Tile& /*tile*/,
                                          const family::Staged& staged) const {
     const Scales scales = load_scales(staged);

@@ -117,9 +117,12 @@ class Consumer {
       const bool helped = item.kind == WorkItem::kRest;
       const bool segmented = Config::kFp8 && item.steps > segment;
       left_ = (segmented ? segment : item.steps) - 1;
-      const Fp8Growth growth = start();
+      sum_.step(true);
       const WorkItem next = tiling_.item(Config::worker(), position, first_pass);
+      const float early_squares = Config::kFp8 ? first_squares() : 0;
       take_steps((left_ + 1) / 2);  // So the epilogue has as long for each half.
+      Fp8Growth growth;
+      if constexpr (Config::kFp8) growth.expect(early_squares, tiling_.schedule.steps);
       pass_on(item.kind);
       if (helped || segmented) start_from(helped, item.tile);
       take_steps(left_);
@@ -156,17 +159,14 @@ class Consumer {
     left_ -= count;
   }
 
-  /// Starts an item. For FP8, measures its sums early on.
-  __device__ __forceinline__ Fp8Growth start() {
-    sum_.step(true);
-    Fp8Growth growth;
-    if constexpr (Config::kFp8) {
-      const int extra = min(state_.warp / 4, left_);  // So that the warpgroups pause in turn.
-      take_steps(extra);
-      sum_.settle();
-      growth.expect(sum_of_squares(sum_.d) * (extra ? 0.5f : 1), tiling_.schedule.steps);
-    }
-    return growth;
+  /// For FP8, after an item's first step: this thread's sum of squares for one step.
+  __device__ __forceinline__ float first_squares() {
+    const int extra = min(state_.warp / 4, left_);  // So that the warpgroups pause in turn.
+    take_steps(extra);
+    sum_.settle();
+    float squares[] = {sum_of_squares(sum_.d) * (extra ? 0.5f : 1)};
+    fence_registers(squares);  // Or it is summed where it is used, from a copy of the accumulator.
+    return squares[0];
   }
 
   __device__ void take_staging() {

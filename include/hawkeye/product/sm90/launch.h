@@ -73,10 +73,9 @@ struct Product {
     warm_loads(op, tiling, tile, thread);
   }
 
-  /// By one warp, which has more registers if kLast.
-  template <bool kLast>
+  /// By one warp.
   __device__ __forceinline__ void finish(const Tile& tile, const Staged& staged) const {
-    output.template add<kLast>(StagedRows<Op>(op, tiling, tile, staged), tile);
+    output.add(StagedRows<Op>(op, tiling, tile, staged), tile);
   }
 
   /// Waits until the staging may be overwritten.

@@ -6,8 +6,9 @@
 // - Two consumer warpgroups multiply 64 rows each. They round a finished tile, hand it over through
 //   shared memory, and start the next.
 // - Three epilogue warps run the hooks meanwhile. They may take as long as a tile does before the
-//   tensor cores notice, so their loads may miss the cache. A fourth warpgroup cannot be had: the
-//   widest wgmma needs more than the 128 registers that it would leave at launch.
+//   tensor cores notice, so their loads may miss the cache. Between a consumer's own steps, GELU
+//   would already stall them. A fourth warpgroup cannot be had: the widest wgmma needs more than
+//   the 128 registers that it would leave at launch.
 //
 // Idle clusters help with the last round (pipeline/split_schedule.h). With FP8 operands, a cluster
 // whose sums outgrew the accumulator makes a second pass (product/sm90/fp8_growth.h).
@@ -75,7 +76,7 @@ __device__ __forceinline__ void finish_tile(const Tiling& tiling, const Epilogue
 #pragma unroll 1
     for (uint32_t row = warp * kWarpRows; static_cast<int>(row) < rows;
          row += kEpilogueWarps * kWarpRows) {
-      epilogue.template finish<false>(
+      epilogue.finish(
           tile, Staged{shared.staged(row), tile.row + static_cast<int>(row), column, columns});
       __syncwarp();
     }
@@ -123,8 +124,7 @@ __device__ __forceinline__ void finish_last_tile(const Tiling& tiling, const Epi
     }
     __syncwarp();
     const int columns = min(Config::kHalfColumns, tile.end_column - column);
-    epilogue.template finish<true>(tile,
-                                   Staged{shared.staged(row), tile.row + row, column, columns});
+    epilogue.finish(tile, Staged{shared.staged(row), tile.row + row, column, columns});
     epilogue.settle();
     __syncwarp();
   }

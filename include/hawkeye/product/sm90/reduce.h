@@ -173,7 +173,6 @@ class Output<Op, kReread, Results<Reduce<Hows>...>> {
   }
 
   /// Two lanes share a row. The same two get both halves of the tile.
-  template <bool kLast>
   __device__ __forceinline__ void add(const StagedRows<Op>& rows, const Tile& tile) const {
     constexpr int kBatchColumns = 4 * kRunColumns;  // Their loads are in flight together.
     const uint32_t row = rows.clamp(lane_index() % kWarpRows);

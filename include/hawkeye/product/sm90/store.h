@@ -55,10 +55,9 @@ class Output<Op, kReread, Results<Store<Types>...>> {
     return true;
   }
 
-  template <bool kLast>
   __device__ __forceinline__ void add(const StagedRows<Op>& rows, const Tile& /*tile*/) const {
     if (columns_ % kRunColumns == 0) {
-      add_runs<(kLast && Op::kWeights == 1 && kResultBytes <= 2 ? 2 : 1)>(rows);
+      add_runs(rows);
     } else {
       add_elements(rows);
     }
@@ -67,21 +66,18 @@ class Output<Op, kReread, Results<Store<Types>...>> {
   int complete(const hawkeye_call* /*call*/) const { return HAWKEYE_OK; }
 
  private:
-  static constexpr int kResultBytes = (sizeof(Types) + ...);
-
   /// Runs that a thread finishes before it stores any, so that their loads are in flight together.
-  static constexpr int kBatch = kResultBytes <= 4 ? 4 : 2;
+  static constexpr int kBatch = (sizeof(Types) + ...) <= 4 ? 4 : 2;
 
   /// Eight lanes span a panel, so a warp writes whole lines, and a batch shares its column's loads.
-  template <int kPanels>
   __device__ __forceinline__ void add_runs(const StagedRows<Op>& rows) const {
     constexpr int kLanes = kPanelColumns / kRunColumns, kPace = 32 / kLanes;
 #pragma unroll 1
     for (int first = 0; first < kWarpRows; first += kBatch * kPace) {
 #pragma unroll 1
       for (int offset = lane_index() % kLanes * kRunColumns; offset < rows.columns();
-           offset += kPanels * kPanelColumns) {
-        add_batch<kRunColumns, kPace, kPanels>(rows, first + lane_index() / kLanes, offset);
+           offset += kPanelColumns) {
+        add_batch<kRunColumns, kPace>(rows, first + lane_index() / kLanes, offset);
       }
     }
   }
@@ -92,27 +88,23 @@ class Output<Op, kReread, Results<Store<Types>...>> {
     for (int first = 0; first < kWarpRows; first += kBatch) {
 #pragma unroll 1
       for (int offset = lane_index(); offset < rows.columns(); offset += 32) {
-        add_batch<1, 1, 1>(rows, first, offset);
+        add_batch<1, 1>(rows, first, offset);
       }
     }
   }
 
-  template <int kColumns, int kPace, int kPanels>
+  template <int kColumns, int kPace>
   __device__ __forceinline__ void add_batch(const StagedRows<Op>& rows, int first,
                                             int offset) const {
-    const int offsets[] = {offset,
-                           offset + (offset + kPanelColumns < rows.columns() ? kPanelColumns : 0)};
-    Finished<Op::Results::kCount, kColumns> runs[kPanels * kBatch];
+    Finished<Op::Results::kCount, kColumns> runs[kBatch];
 #pragma unroll
-    for (int i = 0; i < kPanels * kBatch; ++i) {
-      runs[i] = rows.template finish_run<kColumns>(rows.clamp(first + i % kBatch * kPace),
-                                                   offsets[i / kBatch]);
+    for (int i = 0; i < kBatch; ++i) {
+      runs[i] = rows.template finish_run<kColumns>(rows.clamp(first + i * kPace), offset);
     }
     const int64_t corner = rows.index(0) * columns_ + rows.first_column();
 #pragma unroll
-    for (int i = 0; i < kPanels * kBatch; ++i) {
-      const uint32_t place =
-          rows.clamp(first + i % kBatch * kPace) * columns_ + offsets[i / kBatch];
+    for (int i = 0; i < kBatch; ++i) {
+      const uint32_t place = rows.clamp(first + i * kPace) * columns_ + offset;
       write(corner + place, runs[i]);
     }
   }
