@@ -7,6 +7,7 @@ sizes.
 """
 
 import argparse
+import fcntl
 import json
 import multiprocessing
 import os
@@ -16,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,7 +28,7 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = os.environ.get("HAWKEYE_BINARY", str(ROOT / "build/hawkeye"))
 OPS = ROOT / "benchmarks/everyday"
-ROUNDS = 4
+ROUNDS = 3
 SECONDS_A_TURN = 0.25
 INPUT_SETS = 4  # Used in turn, so that a call does not find its inputs in L2.
 
@@ -102,43 +104,46 @@ def contenders(op: str, folder: str, flags: list[str]) -> tuple[Any, dict[str, F
 
 
 @torch.no_grad()
-def measure(op: str, flags: list[str], all_ready: Any, card: Any) -> str:
+def measure(op: str, flags: list[str], all_ready: Any) -> str:
     os.environ["HAWKEYE_STRICT"] = "1"
     with tempfile.TemporaryDirectory() as folder:
         try:
             best, functions, inputs = contenders(op, folder, flags)
             graphs = {name: captured(function, inputs) for name, function in functions.items()}
         except Exception as error:
+            traceback.print_exc()
             return f"| {op} | failed: {' '.join(str(error).split())} |"
         finally:
             all_ready.wait()
-    with card:
+    with open(os.environ["HAWKEYE_DEVICE_LOCK"], "a") as card:
+        fcntl.flock(card, fcntl.LOCK_EX)
         rounds = [{name: sustained_us(g) for name, g in graphs.items()} for _ in range(ROUNDS + 1)]
     times = {name: statistics.median(each[name] for each in rounds[1:]) for name in graphs}
     ours = times.pop("ours")
     peers = sorted(times.items(), key=lambda peer: peer[1])
     cells = [op, best["provenance"], f"{ours:,.0f}"]
     cells += [", ".join(f"{name} {us:,.0f}" for name, us in peers), f"{peers[0][1] / ours:.2f}"]
-    cells += [f"{best['speedup']:.2f}" if best["speedup"] else ""]
-    return f"| {' | '.join(cells)} |"
+    row = f"| {' | '.join(cells)} |"
+    print(row, file=sys.stderr, flush=True)
+    return row
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to hawkeye.")
     parser.add_argument("--ops", nargs="+", default=sorted(op.stem for op in OPS.glob("*.py")))
     parser.add_argument("--tune-time", default="0", help="default: the knobs as generated")
-    parser.add_argument("--baseline", default="none", help="for a cold ratio from hawkeye too")
     options, passed_on = parser.parse_known_args()
-    flags = ["--tune-time", options.tune_time, "--baseline", options.baseline, *passed_on]
+    flags = ["--tune-time", options.tune_time, "--baseline", "none", *passed_on]
 
     # The ops are prepared side by side, and then timed one after the other.
+    os.environ.setdefault("HAWKEYE_DEVICE_LOCK", f"{tempfile.gettempdir()}/hawkeye-families.lock")
     processes = multiprocessing.get_context("spawn")
     with processes.Manager() as manager, processes.Pool(len(options.ops)) as pool:
-        shared = manager.Barrier(len(options.ops)), manager.Lock()
-        rows = pool.starmap(measure, [(op, flags, *shared) for op in options.ops], chunksize=1)
+        all_ready = manager.Barrier(len(options.ops))
+        rows = pool.starmap(measure, [(op, flags, all_ready) for op in options.ops], chunksize=1)
     print(torch.cuda.get_device_name(), end="\n\n")
-    print("| Op | Kernel | Ours, us | Peers, us | Ratio to the fastest | Cold, in hawkeye |")
-    print("|---|---|---|---|---|---|", *rows, sep="\n")
+    print("| Op | Kernel | Ours, us | Peers, us | Ratio to the fastest |")
+    print("|---|---|---|---|---|", *rows, sep="\n")
     return any("failed" in row for row in rows)
 
 

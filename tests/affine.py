@@ -11,7 +11,7 @@ N = 65536
 
 class Model(torch.nn.Module):
     def forward(self, x):
-        return x * 3 + 1
+        return (x * 3 + 1)[None].cumprod(0)[0]  # No family has cumprod, so nothing is generated.
 
 def get_inputs():
     return [torch.randn(N)]

@@ -35,6 +35,6 @@ extern "C" int hawkeye_run(const hawkeye_call* call) {
   const hawkeye_tensor &x = call->in[0], &y = call->out[0];
   const int64_t width = x.shape[x.ndim - 1], count = hawkeye::row_count(x, HAWKEYE_BF16, width);
   if (hawkeye::row_count(y, HAWKEYE_BF16, width) != count) return HAWKEYE_UNSUPPORTED;
-  return rows::run<rows::Tuning{.threads = kThreads, .registers = kRegisters}>(
+  return rows::run<rows::Tuning{.threads = kThreads, .registers = 64}>(
       Softmax{.x = data<bf16>(x), .y = data<bf16>(y)}, {count, width}, call);
 }

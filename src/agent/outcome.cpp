@@ -25,7 +25,7 @@ std::string shell_word(const std::string& word) {
 
 std::string why_it_ended(const RunRecord& run) {
   static const std::map<std::string, std::string> sentences = {
-      {"no_model", "No model is configured, so only the library and the tuner ran."},
+      {"no_model", "No model is configured, so only the families, the library and the tuner ran."},
       {"replayed", "The candidates of an earlier run were evaluated again, with no model."},
       {"finished", "The model finished"},
       {"idle", "The model's replies stopped using the tools"},

@@ -70,9 +70,14 @@ Shelf::Shelf(const RunSettings& settings, const Taxonomy& taxonomy,
     add_grid(taxonomy, architecture);
     add_hooks_guide(architecture);
   }
-  // <hawkeye/gpu.h> names both vendors' headers, and only one's can be compiled.
-  const char* foreign = architecture.target == "hip" ? "hawkeye/cuda/" : "hawkeye/gfx";
-  std::erase_if(headers_, [&](const auto& header) { return header.first.starts_with(foreign); });
+  // Some headers name those of several targets, and only this one's can be compiled.
+  std::erase_if(headers_, [&](const auto& header) {
+    const auto is_in = [&](const char* folder) { return contains(header.first, folder); };
+    const bool for_nvidia = is_in("/cuda/") || is_in("/sm");
+    return (for_nvidia && architecture.target != "cuda") ||
+           (is_in("/gfx") && architecture.target != "hip") ||
+           (is_in("/cpu/") && architecture.target != "cpu");
+  });
 }
 
 void Shelf::add_grid(const Taxonomy& taxonomy, const Architecture& architecture) {

@@ -78,7 +78,7 @@ void add_search_flags(CLI::App& command, RunSettings& settings) {
   command
       .add_flag_callback(
           "--no-library", [&settings] { settings.library = false; },
-          "Leave out the shipped kernels and your pool")
+          "Leave out the generated kernel, the shipped ones and your pool")
       ->group(kGroup);
   add("--tune-time", settings.tune_seconds, "TIME",
       "For one sweep of the tuner; 0 turns it off (default: 60)")

@@ -36,7 +36,8 @@ class AttentionHook : public Hook {
     parts_ = {
         .family = "attention",
         .name = attention_.name.empty() ? "fused" : attention_.name,
-        .base = fmt::format("attention::Hooks<{}, {}>", attention_.element().type, *head_size)};
+        .base = fmt::format("attention::Hooks<{}, {}>", attention_.element().type, *head_size),
+        .tuning = "kAttentionTuning"};
     if (attention_.attributes.value("causal", false)) set_flag("kCausal", true);
     if (attention_.attributes.value("empty_rows", "") == "nan") set_flag("kEmptyRowsAreNan", true);
     describe_problem(result);

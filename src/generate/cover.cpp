@@ -39,7 +39,8 @@ Buffer Cover::scratch(NodeId id) {
   const Element& element = is_partial && value.element().is_float
                                ? Value{.dtype = "float32"}.element()
                                : value.element();
-  Buffer buffer{names_.variable(value.name.empty() ? value.op + " result" : value.name), &element};
+  Buffer buffer{names_.variable(value.name.empty() ? value.op + " result" : value.name), &element,
+                true};
   pointers_.push_back(fmt::format("auto* {} = launches.buffer<{}>({});", buffer.name, element.type,
                                   value.elements().text()));
   return buffer;

@@ -16,6 +16,7 @@ namespace hawkeye::generate {
 struct Buffer {
   std::string name;
   const Element* element = nullptr;
+  bool is_scratch = false;  ///< In the workspace, for a later launch.
 };
 
 /// A value, and where a launch is to put it.

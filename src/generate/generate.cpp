@@ -22,7 +22,6 @@ void check_nodes(const Flow& flow, const Architecture& architecture) {
     if (value.op.find('.') != std::string::npos) value.decline("no family computes it");
     value.element();
     if (flow.ranges.lowest(value.elements()) <= 0) value.decline("it may have no elements");
-    if (value.reduces()) flow.first_reduced_axis(value);
     const char* family = value.is({"linear", "matmul"}) ? "product"
                          : value.op == "attention"      ? "attention"
                                                         : "rows";

@@ -13,6 +13,8 @@
 namespace hawkeye::generate {
 namespace {
 
+constexpr size_t kMostElements = 2000;
+
 Division division_for(const Flow& flow) {
   const bool rounds = std::ranges::any_of(flow.values, [&](const Value& value) {
     if (value.users.empty()) return false;
@@ -46,6 +48,9 @@ TermId Hook::element(NodeId id, const Coordinates& at) {
   for (const Index& index : at) key.push_back(indexer_.term_of(index));
   if (const auto known = elements_.find(key); known != elements_.end()) return known->second;
   const Value& value = flow_[id];
+  // Each shifted use of a value computes it again, and a chain of such uses doubles at every step.
+  if (elements_.size() > kMostElements)
+    value.decline("one hook would compute it at too many places");
   const TermId term =
       cover_.is_loaded(id) && !computed_.contains(id) ? from_memory(id, at) : compute(id, at);
   return elements_[key] = value.is_view() ? term : terms_.named(term, word_for(value));
@@ -235,12 +240,13 @@ Launch Hook::assemble(const Parts& parts) {
   kind[0] = static_cast<char>(std::toupper(kind[0]));
   const std::string name = cover_.names().type(parts.name, kind);
   const std::string body = sections.empty() ? "" : '\n' + join(sections, "\n");
-  return {.family = parts.family,
-          .hooks = fmt::format("struct {} : {} {{{}}};\n", name, parts.base, body),
-          .statement = fmt::format(
-              "  launches.add<k{}Tuning>(\n{},\n{});\n", kind, braced_list("      " + name, fields),
-              braced_list("      " + parts.family + "::Problem", parts.problem)),
-          .reads = reads_};
+  return {
+      .family = parts.family,
+      .hooks = fmt::format("struct {} : {} {{{}}};\n", name, parts.base, body),
+      .statement = fmt::format("  launches.add<{}>(\n{},\n{});\n", parts.tuning,
+                               braced_list("      " + name, fields),
+                               braced_list("      " + parts.family + "::Problem", parts.problem)),
+      .reads = reads_};
 }
 
 RunHook::RunHook(Cover& cover, const std::string& row, Size rows, Size width, int64_t run)

@@ -40,7 +40,7 @@ class Hook {
   /// The struct, with these constants and functions and the members that `roots` use, and the
   /// statement that launches it on a Problem with these fields.
   struct Parts {
-    std::string family, name, base;
+    std::string family, name, base, tuning;
     std::vector<std::string> constants, functions, problem;
     std::vector<TermId> roots;
   };

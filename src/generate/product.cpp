@@ -39,7 +39,10 @@ class ProductHook : public RunHook {
   Launch print(const std::vector<Result>& results) {
     Parts parts{.family = "product",
                 .name = product_.name.empty() ? "fused" : product_.name,
-                .base = fmt::format("product::Hooks<{}>", operand_.type)};
+                .base = fmt::format("product::Hooks<{}>", operand_.type),
+                .tuning = results[0].buffer.is_scratch && !fused_.reduces
+                              ? "product::for_rereading(kProductTuning)"
+                              : "kProductTuning"};
     describe_operands(parts);
     std::vector<std::string> kinds, pointers, sums, places;
     for (const NodeId head : fused_.heads) {

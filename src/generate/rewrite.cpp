@@ -35,6 +35,34 @@ class Rewriter {
     return new_;
   }
 
+  /// Work along an axis that a permute took from the end, as a loss over transposed logits, is done
+  /// before the permute.
+  NodeId with_rows_last(const Value& value) {
+    const bool gathers = value.op == "gather";
+    if (!gathers && (!value.reduces() || value.inputs.size() > 1)) return -1;
+    const Value permute = new_[value.inputs[0]];
+    const Json axes = gathers ? Json::array({value.axis()}) : value.attributes.at("axes");
+    if (permute.op != "permute" || axes.size() != 1) return -1;
+    const std::vector<int> order = permute.attributes.at("order");
+    const int last = value.rank() - 1;
+    if (axes[0] == last || order[axes[0]] != last) return -1;
+
+    Value moved = value;
+    std::vector<int> inverse(order.size());
+    for (int axis = 0; axis <= last; ++axis) {
+      inverse[order[axis]] = axis;
+      moved.shape[order[axis]] = value.shape[axis];
+    }
+    moved.inputs[0] = permute.inputs[0];
+    if (gathers) {
+      moved.inputs[1] = permuted(value.inputs[1], inverse);
+      moved.attributes["axis"] = last;
+    } else {
+      moved.attributes["axes"] = {last};
+    }
+    return permuted(new_.add(moved), order);
+  }
+
   NodeId with_less_work(const Value& value) {
     if (value.op == "slice") return slice_before_linear(value);
     if (value.op == "gather") return gather_before_log_softmax(value);
@@ -247,7 +275,8 @@ class Rewriter {
 }  // namespace
 
 Flow rewrite_for_families(const Flow& flow) {
-  const Flow lighter = Rewriter(flow).run(&Rewriter::with_less_work);
+  const Flow turned = Rewriter(flow).run(&Rewriter::with_rows_last);
+  const Flow lighter = Rewriter(turned).run(&Rewriter::with_less_work);
   return Rewriter(lighter).run(&Rewriter::with_narrow_operands);
 }
 

@@ -96,6 +96,7 @@ class RowsHook : public RunHook {
                                          flow_.ranges.highest(width_),
                                          width_.constant() ? "" : ", .exact = false", run_,
                                          reduces_ ? "" : ", .reduces = false"),
+                     .tuning = "kRowsTuning",
                      .functions = {body.as_function("void operator()(auto& row)")},
                      .problem = {".rows = " + rows_.text(), ".width = " + width_.text()},
                      .roots = roots});

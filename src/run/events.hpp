@@ -42,7 +42,7 @@ struct Attempt {
   int id = 0;
   std::string file;
   std::string hash;    ///< Of the source.
-  std::string origin;  ///< library, model, or user (--from). A tuned variant has its parent's.
+  std::string origin;  ///< generated, library, model or user. A tuned variant has its parent's.
   std::string name;    ///< Of the library kernel or the user's file.
   std::string note;    ///< What the model says that it tried.
   std::string knobs;   ///< What the tuner changed in the parent.

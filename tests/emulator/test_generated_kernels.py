@@ -5,6 +5,7 @@ import runpy
 import pytest
 import torch
 from conftest import Hawkeye
+from guide import EXAMPLES
 from hopper_ops import ATTENTION_OPS, PRODUCT_OPS
 from op_text import generate
 from random_ops import random_attention, random_ops, random_product
@@ -16,6 +17,19 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 ON_ROWS = ("qk_norm_with_rotation", "cross_entropy", "group_norm", "embedding_with_positions")
 QUICK = PRODUCT_OPS | ATTENTION_OPS | {name: ROWS_OPS[name] for name in ON_ROWS}
 SLOW = random_ops(random_product, range(12, 40)) | random_ops(random_attention, range(12, 32))
+
+
+def check(emulator, op_file, source):
+    kernel = op_file.with_suffix(".cu")
+    kernel.write_text(source)
+    torch.manual_seed(0)
+    op = runpy.run_path(str(op_file))
+    inputs = op["get_inputs"]()
+    expected = torch.utils._pytree.tree_leaves(op["Model"]()(*inputs))
+    library = emulator.build(emulator.preprocess(kernel))
+    results = emulator.run(library, inputs, [each.contiguous() for each in expected], seed=0)
+    for got, want in zip(results, expected, strict=True):
+        assert (got.double() - want.double()).norm() <= 2e-2 * want.double().norm()
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +44,10 @@ def generated(tmp_path_factory):
 def test_it_computes_its_op(emulator, generated, name):
     folder, kernels = generated
     assert (QUICK | SLOW)[name].launches in (None, kernels[name]["families"])
-    source = folder / f"{name}.cu"
-    source.write_text(kernels[name]["source"])
-    torch.manual_seed(0)
-    op = runpy.run_path(str(folder / f"{name}.py"))
-    inputs = op["get_inputs"]()
-    expected = torch.utils._pytree.tree_leaves(op["Model"]()(*inputs))
-    library = emulator.build(emulator.preprocess(source))
-    results = emulator.run(library, inputs, [each.contiguous() for each in expected], seed=0)
-    for got, want in zip(results, expected, strict=True):
-        assert (got.double() - want.double()).norm() <= 2e-2 * want.double().norm()
+    check(emulator, folder / f"{name}.py", kernels[name]["source"])
+
+
+@pytest.mark.parametrize("family", EXAMPLES)
+def test_the_guides_example_computes_its_op(emulator, hawkeye, family):
+    op, kernel = EXAMPLES[family]
+    check(emulator, hawkeye.write("op.py", op), kernel)

@@ -83,6 +83,11 @@ PRODUCT_OPS = {
         "return F.cross_entropy(F.linear(h, w).float(), labels)",
         "product + rows",
     ),
+    "loss_over_transposed_logits": Op(
+        {"h": values(2, 70, 64), "w": weight(520, 64), "labels": "torch.randint(520, (2, 70))"},
+        "return F.cross_entropy(F.linear(h, w).transpose(1, 2), labels, reduction='none')",
+        "product + rows",
+    ),
     "norm_between_products": Op(
         {
             "x": values(90, 128),

@@ -43,8 +43,8 @@ class Steps:
         return f"y{len(self.lines) - 2}"
 
     def operand(self):
-        if self.chance.random() < 0.25:
-            return f"y{self.chance.randrange(len(self.lines) - 1)}"
+        if len(self.lines) > 2 and self.chance.random() < 0.25:
+            return f"y{self.chance.randrange(len(self.lines) - 2)}"
         shape = [size if self.chance.random() < 0.6 else 1 for size in self.shape]
         name = f"operand{len(self.inputs)}"
         self.inputs[name] = values(*shape[self.chance.randrange(len(shape)) :], dtype=self.dtype)

@@ -59,6 +59,9 @@ DECLINED = {
     "only along the last axes": Op({"x": "draw(8, 64)"}, "return x.sum(0)"),
     "do not compute in float64": Op({"x": "draw(8, 64).double()"}, "return x.exp()"),
     "reduces floats": Op({"x": "torch.randint(1 << 40, (8, 64))"}, "return x.sum(-1)"),
+    "at too many places": Op(
+        {"x": "draw(8, 64)"}, "for i in range(30):\n    x = x + x.roll(i + 1, 1) / 2\nreturn x"
+    ),
     "the op has no graph": Op({"x": "draw(8, 64)"}, "return x * x.sum().item()"),
 }
 

@@ -126,6 +126,11 @@ struct Tuning {
   bool reread = false;  ///< Whether L2 should keep stored results, for the launch that follows.
 };
 
+constexpr Tuning for_rereading(Tuning tuning) {
+  tuning.reread = true;
+  return tuning;
+}
+
 }  // namespace hawkeye::families::product
 
 #endif
