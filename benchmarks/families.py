@@ -81,6 +81,12 @@ def sustained_us(graph: torch.cuda.CUDAGraph) -> float:
     return float(start.elapsed_time(stop)) * 1e3 / (replays * INPUT_SETS)
 
 
+def timed_in_turn(functions: dict[str, Function], inputs: Any) -> dict[str, float]:
+    graphs = {name: captured(function, inputs) for name, function in functions.items()}
+    rounds = [{name: sustained_us(graphs[name]) for name in graphs} for _ in range(ROUNDS + 1)]
+    return {name: statistics.median(each[name] for each in rounds[1:]) for name in graphs}
+
+
 def contenders(op: str, folder: str, flags: list[str]) -> tuple[Any, dict[str, Function], Any]:
     """The verdict, what is to be timed, and its inputs."""
     name, _, sizes = op.partition(":")
@@ -95,6 +101,7 @@ def contenders(op: str, folder: str, flags: list[str]) -> tuple[Any, dict[str, F
         arguments = getattr(module, "get_init_inputs", list)()
         original, ours = (kind(*arguments).eval() for kind in (module.Model, export["ModelNew"]))
         inputs = [module.get_inputs() for _ in range(INPUT_SETS)]
+    original, ours = original.to(inputs[0][0].dtype), ours.to(inputs[0][0].dtype)
     ours.load_state_dict(original.state_dict())
     compiled = torch.compile(original, dynamic=False)
     functions: dict[str, Function] = {"ours": ours, "eager": original, "compile": compiled}
@@ -109,7 +116,9 @@ def measure(op: str, flags: list[str], all_ready: Any) -> str:
     with tempfile.TemporaryDirectory() as folder:
         try:
             best, functions, inputs = contenders(op, folder, flags)
-            graphs = {name: captured(function, inputs) for name, function in functions.items()}
+            for name in functions.keys() - {"eager"}:
+                functions[name](*inputs[0])
+            torch.cuda.empty_cache()
         except Exception as error:
             traceback.print_exc()
             return f"| {op} | failed: {' '.join(str(error).split())} |"
@@ -117,8 +126,8 @@ def measure(op: str, flags: list[str], all_ready: Any) -> str:
             all_ready.wait()
     with open(os.environ["HAWKEYE_DEVICE_LOCK"], "a") as card:
         fcntl.flock(card, fcntl.LOCK_EX)
-        rounds = [{name: sustained_us(g) for name, g in graphs.items()} for _ in range(ROUNDS + 1)]
-    times = {name: statistics.median(each[name] for each in rounds[1:]) for name in graphs}
+        times = timed_in_turn(functions, inputs)
+        torch.cuda.empty_cache()
     ours = times.pop("ours")
     peers = sorted(times.items(), key=lambda peer: peer[1])
     cells = [op, best["provenance"], f"{ours:,.0f}"]

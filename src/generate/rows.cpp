@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kWidestRow = 1 << 30;
 constexpr int64_t kExactCounts = 1 << 24;  // A float holds every integer up to here.
-constexpr int64_t kShortestCpuRun = 8, kShortRow = 8192;
+constexpr int64_t kShortestCpuRun = 8;
 
 /// The values that a hook computes on its way to this one, and those that it loads; last first.
 std::set<NodeId, std::greater<>> cone_of(const Cover& cover, NodeId id) {
@@ -141,8 +141,7 @@ class RowsHook : public RunHook {
     return term;
   }
 
-  /// A row that two passes load stays in registers. So does any short one that is not shared by all
-  /// rows, so that its load does not wait for the reductions.
+  /// A row that two passes load stays in registers.
   std::vector<TermId> keep_rows(const std::vector<TermId>& roots) {
     std::map<TermId, int> passes;
     const auto count_pass = [&](std::vector<TermId> unseen) {
@@ -161,10 +160,7 @@ class RowsHook : public RunHook {
     }
     std::vector<TermId> kept;
     for (const auto& [id, name] : whole_rows_) {
-      const bool is_own = terms_[terms_[id].operands[0]].form != Term::Form::kAtom;
-      const bool is_early =
-          reduces_ && is_own && !cover_.on_cpu() && flow_.ranges.highest(width_) <= kShortRow;
-      if (passes[id] < (is_early ? 1 : 2)) continue;
+      if (passes[id] < 2) continue;
       kept.push_back(terms_.add(
           {.form = Term::Form::kKept, .operands = terms_[id].operands, .name = name + " row"}));
       terms_.edit(id).operands = {kept.back()};

@@ -34,6 +34,7 @@ class Checks:
         self._room = memory_bytes // (6 * shapes) if problem.bytes <= LARGEST_OP_BYTES else 0
         self._plain_tolerances: dict[int, Errors] = {}
         self._plain_non_finite = 0.0
+        self.has_truth = False
 
         sample = problem.draw()
         self._draws_repeat = all(
@@ -57,6 +58,7 @@ class Checks:
         case = self._new_case("fresh inputs", self._draw())
         self._plain_tolerances = {i: each.tolerance for i, each in case.expectations.items()}
         self._plain_non_finite = self._non_finite(case)
+        self.has_truth = case.truth is not None
         return case
 
     @staticmethod
@@ -67,7 +69,10 @@ class Checks:
         for label, change in variation.forms:
             case = self._new_case(label, change(self._draw()))
             try:
-                if self._non_finite(case) <= 2 * self._plain_non_finite and case.is_telling():
+                # Without float64, nothing would show that PyTorch itself has gone wrong here.
+                is_known = case.truth is not None or not self.has_truth
+                is_finite = self._non_finite(case) <= 2 * self._plain_non_finite
+                if is_known and is_finite and case.is_telling():
                     return case
             except OracleError:
                 pass  # The op itself refuses such inputs.

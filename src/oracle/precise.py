@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
 from .errors import OracleError
@@ -31,6 +32,39 @@ class _Widening(OperatorMode):
         return tree_map(_widen, func(*tree_map(_widen, args), **tree_map(_widen, kwargs)))
 
 
+def _attend_by_heads(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    *rest: Any,
+    **options: Any,
+) -> torch.Tensor:
+    attend = torch.nn.functional.scaled_dot_product_attention
+    if not query.ndim == key.ndim == value.ndim == 4 or key.shape[1] != value.shape[1]:
+        return attend(query, key, value, attn_mask, *rest, **options)
+    count = min(query.shape[1], key.shape[1])
+    masks: Any = [attn_mask] * count
+    if attn_mask is not None and attn_mask.ndim >= 3 and attn_mask.shape[-3] > 1:
+        masks = attn_mask.chunk(count, -3)
+    parts = zip(*(x.chunk(count, 1) for x in (query, key, value)), masks, strict=True)
+    return torch.cat([attend(*part, *rest, **options) for part in parts], 1)
+
+
+class _AttentionByHeads(TorchFunctionMode):
+    """No fused kernel takes float64, and the scores of all heads at once would not fit."""
+
+    def __torch_function__(
+        self,
+        func: Any,
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        attends = func is torch.nn.functional.scaled_dot_product_attention
+        return (_attend_by_heads if attends else func)(*args, **(kwargs or {}))
+
+
 def can_run_precisely(problem: Problem, memory_bytes: int) -> bool:
     # A GPU reports that it is out of memory, but the host kills the process.
     fits = problem.device.type == "cuda" or 16 * problem.trace.peak_elements < memory_bytes
@@ -49,7 +83,7 @@ def run_precisely(
         for i, tensor in wide.items():
             if nudge and tensor.dtype == torch.float64:
                 wide[i] = torch.empty_like(tensor).uniform_(1 - nudge, 1 + nudge).mul_(tensor)
-        with _Widening():
+        with _Widening(), _AttentionByHeads():
             results = problem.run(inputs.replace(wide))
         # Float32 holds the truth about a narrower output well enough, in half the memory.
         return [

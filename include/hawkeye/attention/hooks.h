@@ -45,7 +45,7 @@
 //
 // const GateTile* forget_gates(int batch, int head)
 //   The head's summarized gates (forget_gates.h). Needs kCausal, as many queries as keys, and no
-//   other hook.
+//   other hook. The launch before, which summarizes them, also zeroes the workspace's first word.
 #ifndef HAWKEYE_ATTENTION_HOOKS_H
 #define HAWKEYE_ATTENTION_HOOKS_H
 

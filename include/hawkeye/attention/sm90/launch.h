@@ -76,7 +76,9 @@ int run(const H& hooks, const Problem& problem, const hawkeye_call* call, void* 
   sm90::Arguments<Tiling> in{.plan = {problem, kTuning}, .hooks = hooks};
   if (!sm90::describe(in, problem)) return HAWKEYE_UNSUPPORTED;
   in.plan.use(workspace);
-  if (const int error = launch_preparation(hooks, in.plan, call)) return error;
+  if constexpr (!HasGates<H>) {
+    if (const int error = launch_preparation(hooks, in.plan, call)) return error;
+  }
   return sm90::launch_mainloop(in, call);
 }
 
