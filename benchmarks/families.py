@@ -98,7 +98,7 @@ def contenders(op: str, folder: str, flags: list[str]) -> tuple[Any, dict[str, F
     for setting in filter(None, sizes.split(",")):
         setattr(module, setting.split("=")[0], int(setting.split("=")[1]))
     with torch.device("cuda"):
-        arguments = getattr(module, "get_init_inputs", list)()
+        arguments: list[Any] = getattr(module, "get_init_inputs", list)()
         original, ours = (kind(*arguments).eval() for kind in (module.Model, export["ModelNew"]))
         inputs = [module.get_inputs() for _ in range(INPUT_SETS)]
     original, ours = original.to(inputs[0][0].dtype), ours.to(inputs[0][0].dtype)

@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--time", action="store_true", help="needs a Hopper GPU")
     options = parser.parse_args()
-    served = {}
+    served: dict[str, Any] = {}
     for folder in options.folders:
         files = sorted(folder.resolve().glob("*.py"), key=lambda file: int(file.name.split("_")[0]))
         answers = describe([str(file) for file in files])

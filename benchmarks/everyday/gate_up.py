@@ -13,7 +13,8 @@ class Model(nn.Module):
         self.up_proj = nn.Linear(WIDTH, HIDDEN, bias=False, dtype=torch.bfloat16)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return nn.functional.silu(self.gate_proj(x)) * self.up_proj(x)
+        out: torch.Tensor = nn.functional.silu(self.gate_proj(x)) * self.up_proj(x)
+        return out
 
 
 def get_inputs() -> list[torch.Tensor]:

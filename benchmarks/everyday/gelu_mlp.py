@@ -13,7 +13,8 @@ class Model(nn.Module):
         self.down = nn.Linear(4 * WIDTH, WIDTH, dtype=torch.float16)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.down(nn.functional.gelu(self.up(x)))
+        out: torch.Tensor = self.down(nn.functional.gelu(self.up(x)))
+        return out
 
 
 def get_inputs() -> list[torch.Tensor]:

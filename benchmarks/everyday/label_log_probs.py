@@ -13,7 +13,8 @@ class Model(nn.Module):
 
     def forward(self, x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         log_probs = self.head(x).float().log_softmax(-1)
-        return log_probs.gather(-1, labels[..., None]).squeeze(-1)
+        out: torch.Tensor = log_probs.gather(-1, labels[..., None]).squeeze(-1)
+        return out
 
 
 def get_inputs() -> list[torch.Tensor]:

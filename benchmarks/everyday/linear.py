@@ -12,7 +12,8 @@ class Model(nn.Module):
         self.linear = nn.Linear(WIDTH, OUT, dtype=torch.bfloat16)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.linear(x)
+        out: torch.Tensor = self.linear(x)
+        return out
 
 
 def get_inputs() -> list[torch.Tensor]:

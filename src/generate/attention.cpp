@@ -104,8 +104,8 @@ class AttentionHook : public Hook {
 
   TermId load(const Buffer& buffer, const Index& place) override {
     Index steady = place;
-    const Index by_key = take_varying(steady, Varies::kByElement),
-                by_query = take_varying(steady, Varies::kByRun);
+    const Index by_key = take_varying(steady, Varies::kByElement);
+    const Index by_query = take_varying(steady, Varies::kByRun);
     const bool has_key_rows = by_key.digits.size() == 1 && by_key.digits[0].variable == key_term_ &&
                               by_key.digits[0].is_whole() && by_key.digits[0].stride == 1;
     const auto is_coordinate = [&](const Digit& digit) {
@@ -143,7 +143,10 @@ class AttentionHook : public Hook {
 
   void find_conditions(TermId id, std::vector<TermId>& conditions) const {
     const Term& term = terms_[id];
-    if (term.form != Term::Form::kInfix || term.text != "&") return conditions.push_back(id);
+    if (term.form != Term::Form::kInfix || term.text != "&") {
+      conditions.push_back(id);
+      return;
+    }
     for (const TermId side : term.operands) find_conditions(side, conditions);
   }
 
@@ -151,7 +154,8 @@ class AttentionHook : public Hook {
   TermId print_mask() {
     const TermId always = terms_.number(1, Kind::kBool);
     const NodeId mask = attention_.input_for("mask");
-    TermId by_tiles = always, rest = always;
+    TermId by_tiles = always;
+    TermId rest = always;
     std::vector<TermId> conditions;
     if (mask >= 0) find_conditions(at_element(mask), conditions);
     for (const TermId condition : conditions) {

@@ -96,7 +96,7 @@ Body::Text Body::text_of(TermId id, bool wants_variable) {
   if (const auto known = scope.variables.find(id); known != scope.variables.end()) {
     return {known->second};
   }
-  const Text text = shortened(term);
+  Text text = shortened(term);
   const bool is_plain = term.form == Term::Form::kAtom || term.literal;
   const bool stands_out = wants_variable || term.form == Term::Form::kPass || scope.uses[id] > 1;
   if (is_plain || !stands_out) return text;

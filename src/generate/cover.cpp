@@ -76,8 +76,8 @@ void Cover::cover_results(Updates updates) {
   }
   for (const Result& copy : copies) pending_.push_back({copy.value, scratch(copy.value)});
 
-  std::ranges::stable_sort(pending_, {}, [&](const Result& result) {
-    return std::pair(result.in_place, stages_[result.value]);
+  std::ranges::sort(pending_, {}, [&](const Result& result) {
+    return std::tuple(result.in_place, stages_[result.value], result.buffer.name);
   });
   while (!pending_.empty()) {
     const Result next = pending_.front();

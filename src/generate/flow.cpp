@@ -14,8 +14,8 @@ bool Value::reduces() const {
 }
 
 NodeId Value::input_for(std::string_view role) const {
-  const Json& roles = attributes.at("roles");
-  const auto found = std::find(roles.begin(), roles.end(), role);
+  const std::vector<std::string> roles = attributes.at("roles");
+  const auto found = std::ranges::find(roles, role);
   return found == roles.end() ? -1 : inputs.at(found - roles.begin());
 }
 

@@ -105,7 +105,8 @@ std::optional<TermId> Hook::rotated_halves(const Value& value, const Coordinates
   const auto slice_in = [&](NodeId piece) -> const Value& {
     return flow_[flow_[piece].op == "neg" ? flow_[piece].inputs[0] : piece];
   };
-  const Value &upper = slice_in(value.inputs[0]), &lower = slice_in(value.inputs[1]);
+  const Value& upper = slice_in(value.inputs[0]);
+  const Value& lower = slice_in(value.inputs[1]);
   const Size half = upper.shape[axis];
   const auto starts_at = [&](const Value& slice, const Size& start) {
     return slice.op == "slice" && slice.axis() == axis && slice.attributes.at("step") == 1 &&
@@ -225,7 +226,8 @@ Launch Hook::assemble(const Parts& parts) {
   std::set<std::string> used;
   for (const TermId id : reachable(terms_, parts.roots))
     used.insert(terms_[id].members.begin(), terms_[id].members.end());
-  std::vector<std::string> lines = parts.constants, fields;
+  std::vector<std::string> lines = parts.constants;
+  std::vector<std::string> fields;
   for (const auto& name : used) {
     const Member member = members_.contains(name) ? members_.at(name) : Member{"int64_t", name};
     lines.push_back(fmt::format("{} {};", member.type, name));

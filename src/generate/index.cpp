@@ -97,7 +97,8 @@ TermId Indexer::term_of(const Index& index) const {
 
 std::optional<std::pair<Index, Index>> Indexer::divide_digits(const Index& index,
                                                               const Size& divisor) const {
-  Index quotient, remainder;
+  Index quotient;
+  Index remainder;
   if (index.offset.constant() && divisor.constant()) {
     quotient.offset = *index.offset.constant() / *divisor.constant();
   } else {
@@ -141,13 +142,14 @@ Coordinates Indexer::unflatten(Index index, std::span<const Size> shape) const {
 /// Works on the smallest groups of axes that have equally many elements on both sides.
 Coordinates Indexer::through_reshape(const Sizes& shape, const Sizes& source,
                                      const Coordinates& at) const {
-  const std::span from(shape), to(source);
+  const std::span from(shape);
+  const std::span to(source);
   Coordinates coordinates;
   size_t done = 0;
   for (size_t end = 1; end <= from.size(); ++end) {
     for (size_t count = 1; coordinates.size() + count <= to.size(); ++count) {
-      const auto own = from.subspan(done, end - done),
-                 theirs = to.subspan(coordinates.size(), count);
+      const auto own = from.subspan(done, end - done);
+      const auto theirs = to.subspan(coordinates.size(), count);
       if (product_of(own) != product_of(theirs)) continue;
       const Coordinates group = unflatten(flatten(std::span(at).subspan(done), own), theirs);
       coordinates.insert(coordinates.end(), group.begin(), group.end());

@@ -44,7 +44,10 @@ class ProductHook : public RunHook {
                               ? "product::for_rereading(kProductTuning)"
                               : "kProductTuning"};
     describe_operands(parts);
-    std::vector<std::string> kinds, pointers, sums, places;
+    std::vector<std::string> kinds;
+    std::vector<std::string> pointers;
+    std::vector<std::string> sums;
+    std::vector<std::string> places;
     for (const NodeId head : fused_.heads) {
       sums.push_back(
           cover_.names().variable(flow_[head].name.empty() ? "sum" : flow_[head].name + " sum"));
@@ -104,7 +107,7 @@ class ProductHook : public RunHook {
                                                                          : "Sum");
   }
 
-  bool is_depth_last(const Strided& view) const { return view.strides[kDepthAxis] == 1; }
+  static bool is_depth_last(const Strided& view) { return view.strides[kDepthAxis] == 1; }
 
   /// `like` is a view whose layout it must share.
   Strided matrix(NodeId id, bool is_weight, const Strided* like = nullptr) {
@@ -139,7 +142,8 @@ class ProductHook : public RunHook {
   }
 
   void describe_operands(Parts& parts) {
-    const Strided a = matrix(product_.inputs[0], false), w = matrix(product_.inputs[1], true);
+    const Strided a = matrix(product_.inputs[0], false);
+    const Strided w = matrix(product_.inputs[1], true);
     std::string weights = matrix_text(w);
     if (fused_.heads.size() > 1) {
       weights += ", " + matrix_text(matrix(flow_[fused_.heads[1]].inputs[1], true, &w));

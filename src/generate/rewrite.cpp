@@ -116,7 +116,8 @@ class Rewriter {
   /// halves, as a gate and its value, becomes two.
   NodeId slice_before_linear(const Value& slice) {
     Value source = new_[slice.inputs[0]];
-    const bool only_use = source.users.size() == 1, is_last = slice.axis() == slice.rank() - 1;
+    const bool only_use = source.users.size() == 1;
+    const bool is_last = slice.axis() == slice.rank() - 1;
     const auto is_half = [&](NodeId user) {
       return old_[user].op == "slice" && old_[user].shape.back() * 2 == source.shape.back();
     };
@@ -162,8 +163,12 @@ class Rewriter {
 
   /// Few long rows would leave most of the chip idle, so their parts are reduced first.
   NodeId in_two_stages(const Value& value) {
-    constexpr int64_t kLongRow = 1 << 16, kFewRows = 64, kLongestPart = 8192, kShortestPart = 128;
-    const Size width = new_.reduced_width(value), rows = value.elements();
+    constexpr int64_t kLongRow = 1 << 16;
+    constexpr int64_t kFewRows = 64;
+    constexpr int64_t kLongestPart = 8192;
+    constexpr int64_t kShortestPart = 128;
+    const Size width = new_.reduced_width(value);
+    const Size rows = value.elements();
     if (!value.element().is_float || new_.ranges.highest(width) <= kLongRow ||
         new_.ranges.highest(rows) > kFewRows) {
       return -1;

@@ -198,7 +198,7 @@ class RowsHook : public RunHook {
     const bool counts =
         terms_[each].kind == Kind::kBool || (x.op == "cast" && flow_[x.inputs[0]].dtype == "bool");
     if (terms_[each].kind != Kind::kFloat &&
-        !(counts && flow_.ranges.highest(width_) <= kExactCounts)) {
+        (!counts || flow_.ranges.highest(width_) > kExactCounts)) {
       value.decline("the rows family reduces floats, and counts up to 2^24 booleans");
     }
     const TermId term = terms_.convert(each, Kind::kFloat);
@@ -274,7 +274,8 @@ std::optional<RowSpace> reduction_space(const Cover& cover, NodeId id) {
   for (const NodeId each : cone_of(cover, id)) {
     const Value& value = flow[each];
     if (!value.reduces() || cover.is_loaded(each)) continue;
-    const Size width = flow.reduced_width(value), elements = flow[value.inputs[0]].elements();
+    const Size width = flow.reduced_width(value);
+    const Size elements = flow[value.inputs[0]].elements();
     const Size rows = *elements.divided_by(width);
     if (flow[id].elements() == elements || flow[id].elements() == rows)
       return RowSpace{rows, width};

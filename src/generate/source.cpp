@@ -87,8 +87,11 @@ std::string families_of(const Cover& cover) {
 
 std::string kernel_source(const Cover& cover) {
   std::set<std::string> families;
-  std::vector<std::string> hooks, tunings;
-  std::string includes, pointers, launches;
+  std::vector<std::string> hooks;
+  std::vector<std::string> tunings;
+  std::string includes;
+  std::string pointers;
+  std::string launches;
   for (const Launch& launch : cover.launches()) {
     families.insert(launch.family);
     hooks.push_back(launch.hooks);

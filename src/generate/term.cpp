@@ -86,10 +86,11 @@ TermId Terms::prefix(const std::string& sign, TermId operand) {
 }
 
 TermId Terms::infix(TermId a, const std::string& sign, TermId b) {
-  const Term &left = terms_[a], &right = terms_[b];
+  const Term& left = terms_[a];
+  const Term& right = terms_[b];
   const bool is_logic = left.kind == Kind::kBool;
-  const bool keeps_zero = sign == "+" || sign == "|",
-             keeps_one = sign == "*" || (is_logic && sign == "&");
+  const bool keeps_zero = sign == "+" || sign == "|";
+  const bool keeps_one = sign == "*" || (is_logic && sign == "&");
   if ((right.literal == 0 && (keeps_zero || sign == "-")) ||
       (right.literal == 1 && (keeps_one || sign == "/")))
     return a;

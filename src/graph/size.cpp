@@ -82,7 +82,8 @@ std::string Size::text() const {
 
 Size operator+(Size a, const Size& b) {
   for (const auto& [product, coefficient] : b.terms_) {
-    if ((a.terms_[product] += coefficient) == 0) a.terms_.erase(product);
+    a.terms_[product] += coefficient;
+    if (a.terms_[product] == 0) a.terms_.erase(product);
   }
   return a;
 }
