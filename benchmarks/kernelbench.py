@@ -13,7 +13,6 @@ import re
 import subprocess
 import tempfile
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -81,9 +80,8 @@ def main() -> None:
     print("sample:", *(Path(op).stem for op in sample), flush=True)
     if options.time:
         print("| Op | Set | Over eager | Over compile | Card |\n|---|---|---|---|---|")
-        with ThreadPoolExecutor(len(sample)) as pool:
-            for row in pool.map(lambda op: timed(op, served[op]), sample):
-                print(row, flush=True)
+        for op in sample:
+            print(timed(op, served[op]), flush=True)
 
 
 if __name__ == "__main__":
