@@ -104,6 +104,7 @@ class Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self):
+        self.server.note_path(self.path)
         if fault := self.server.check_fault:
             self.send_fault("local", fault)
             return
@@ -121,7 +122,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"]))
-        provider = ROUTES.get(re.sub("^http://[^/]*", "", self.path))  # A proxy gets whole URLs.
+        self.server.note_path(self.path)
+        # A proxy gets whole URLs.
+        provider = self.server.routes.get(re.sub("^http://[^/]*|.api-version=.*", "", self.path))
         if provider is None:
             self.send_fault("local", Fault(404, "no such route"))
             return
@@ -180,6 +183,8 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests: list[Request] = []
+        self.paths: list[str] = []  # Of GETs too.
+        self.routes = dict(ROUTES)
         self.count = 0
         self.check_fault: Fault | None = None  # The answer to the GET that comes first.
         self.context_tokens = context_tokens
@@ -192,6 +197,10 @@ class ModelServer(ThreadingHTTPServer):
     def flags(self, provider="local"):
         path = "" if provider in ("anthropic", "gemini") else "/v1"
         return ["--model", f"{provider}/test", "--base-url", self.url + path]
+
+    def note_path(self, path):
+        if self._keep:
+            self.paths.append(path)
 
     def next_step(self, provider, headers, raw):
         with self._lock:

@@ -19,7 +19,7 @@ class Reply:
     text: str = ""
     calls: list[Call] = field(default_factory=list)
     reasoning: str = ""
-    finish: str = "stop"  # Or length, refusal, malformed (Gemini only).
+    finish: str = "stop"  # Or length, refusal; for Gemini also malformed, continuation.
     input_tokens: int = 100  # With the cached ones.
     cached_tokens: int = 0
     output_tokens: int = 10
@@ -159,7 +159,11 @@ def messages_events(reply, number):
         events += [{"type": "content_block_delta", "index": index, "delta": d} for d in pieces]
         events.append({"type": "content_block_stop", "index": index})
     reasons = {"length": "max_tokens", "refusal": "refusal"}
-    stop = {"stop_reason": reasons.get(reply.finish, "tool_use" if reply.calls else "end_turn")}
+    reason = reasons.get(reply.finish, "tool_use" if reply.calls else "end_turn")
+    stop: Event = {"stop_reason": reason}
+    if reply.finish == "refusal":
+        details = {"type": "refusal", "category": "general_harms", "explanation": "Scripted."}
+        stop["stop_details"] = details
     ending = {"delta": stop, "usage": {"output_tokens": reply.output_tokens}}
     return [*events, {"type": "message_delta", **ending}, {"type": "message_stop"}]
 
@@ -185,6 +189,9 @@ def gemini_events(reply, number):
         for part in parts + tail
     ]
     events[-1]["candidates"][0]["finishReason"] = reason
+    if reply.finish == "continuation":
+        paused = {"finishReason": "CONTINUATION", "continuationToken": signature(number)}
+        events[-1]["candidates"][0] |= paused
     events[-1]["usageMetadata"] = {
         "promptTokenCount": reply.input_tokens,
         "cachedContentTokenCount": reply.cached_tokens,

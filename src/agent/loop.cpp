@@ -6,6 +6,7 @@
 #include "agent/briefing.hpp"
 #include "agent/budget.hpp"
 #include "agent/toolbox.hpp"
+#include "model/refusal.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/parallel.hpp"
@@ -33,6 +34,22 @@ int64_t tokens_in(const Message& message) {
   for (const auto& call : message.calls) bytes += call.arguments.size();
   for (const auto& result : message.results) bytes += result.text.size();
   return static_cast<int64_t>(bytes) / kBytesPerToken;
+}
+
+Error refused_run(const std::string& model, const Reply& reply) {
+  return bad_input("{}\nResumed with --model none, the run ends with the kernels that it has.",
+                   refusal_error(model, reply.detail).what());
+}
+
+/// A resume must not send a refused request again either.
+void require_no_refusal(const RunRecord& run, const std::string& model) {
+  for (const auto& conversation : run.conversations) {
+    if (conversation.steps.empty()) continue;
+    const Reply& last = conversation.steps.back().reply;
+    if (last.outcome == Outcome::kRefused && last.message.author == model) {
+      throw refused_run(model, last);
+    }
+  }
 }
 
 class Agent {
@@ -70,6 +87,7 @@ class Agent {
     const int id = state().conversation;
     if (id == 0) return;
     const RecordedConversation earlier = run_.view()->conversation(id);
+    if (!earlier.steps.empty() && earlier.steps.back().reply.outcome == Outcome::kRefused) return;
     if (earlier.system == system_prompt(team_.search) &&
         Json(earlier.tools) == Json(offered_tools(team_.search))) {
       adopt(earlier);
@@ -153,13 +171,23 @@ class Agent {
     if (const auto& prices = team_.model.settings().prices) {
       event.dollars = reply.usage.cost(*prices) + reply.wasted.cost(*prices);
     }
-    run_.append(std::move(event));
+    store(std::move(event));
     require_way_on(reply);
     extend(toolbox_.answer_latest_reply());
   }
 
+  void store(Replied event) {
+    try {
+      run_.append(std::move(event));
+    } catch (const Error& error) {
+      throw machine_lacks("the model's reply could not be stored, and nothing was done with it: {}",
+                          error.what());
+    }
+  }
+
   /// Throws where another conversation would only end in the same way.
   void require_way_on(const Reply& reply) {
+    if (reply.outcome == Outcome::kRefused) throw refused_run(team_.model.settings().model, reply);
     if (reply.outcome == Outcome::kContextOverflow && only_opening()) {
       opening_overflowed_ = true;
       if (!brief_) return;
@@ -203,6 +231,7 @@ void retire_agents(Search& search, int staying) {
 }
 
 std::string run_agents(Search& search, Model& model) {
+  require_no_refusal(*search.run().view(), model.settings().model);
   const int64_t known = std::min(model.context_tokens().value_or(kLongestContext), kLongestContext);
   Team team{search, model, model.settings().context_tokens.value_or(known)};
   std::vector<std::string> causes(search.settings().agents);

@@ -33,7 +33,10 @@ Prompts::Prompts(const fs::path& user_folder) {
 
 void Prompts::override_with(const fs::path& file) {
   if (file.filename() == "notes.json") {
-    for (const auto& [name, text] : read_json(file).get<Values>()) replace_text(name, text, file);
+    for (const auto& [name, text] : read_json(file).get<Values>()) {
+      // Copies of an earlier release's notes have this one. A refusal gets no answer.
+      if (name != "refused") replace_text(name, text, file);
+    }
   } else if (file.filename() == "tools.json") {
     for (const auto& tool : read_json(file).get<std::vector<ToolSpec>>()) {
       if (!tools_.contains(tool.name)) {

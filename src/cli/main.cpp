@@ -11,6 +11,7 @@ namespace {
 
 ExitCode dispatch(int argc, char** argv) {
   run_if_internal({argv + 1, argv + argc});
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails, and can be reported.
   CLI::App app("Turns a PyTorch op into a fast, verified GPU kernel.", "hawkeye");
   app.set_version_flag("--version", "hawkeye " HAWKEYE_VERSION);
   app.require_subcommand(0, 1);

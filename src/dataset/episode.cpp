@@ -37,7 +37,8 @@ Episode read_episode(const RunRecord& run, const RecordedConversation& conversat
   Episode episode{.conversation = &conversation};
   std::vector<std::string> actions;
   for (const Step& step : conversation.steps) {
-    if (!step.complete()) break;
+    if (!step.complete() || (step.reply.outcome == Outcome::kRefused && step.answers.empty()))
+      break;
     if (step.reply.has_message()) actions.push_back(action_of(step.reply.message));
     for (size_t index = 0; index < step.answers.size(); ++index) {
       const Answered& answer = step.answers[index];

@@ -1,10 +1,13 @@
 // Anthropic's Messages API.
 
 #include <algorithm>
+#include <atomic>
 #include <cctype>
 #include <map>
 
 #include "model/protocol.hpp"
+#include "model/refusal.hpp"
+#include "support/error.hpp"
 #include "support/text.hpp"
 
 namespace hawkeye {
@@ -31,6 +34,12 @@ Value tool_use_block(const ToolCall& call, Value sent = Value::object()) {
   return sent;
 }
 
+/// Nothing where the model's description does not say.
+std::optional<bool> is_supported(const Value& capabilities, const char* name) {
+  const Value& supported = wire::field(wire::field(capabilities, name), "supported");
+  return supported.is_boolean() ? std::optional(supported.get<bool>()) : std::nullopt;
+}
+
 class MessagesDecoder : public Decoder {
  public:
   void read(const Value& event) override {
@@ -48,6 +57,9 @@ class MessagesDecoder : public Decoder {
       if (!stopped()) stop(Outcome::kComplete);
       close();
     } else if (type == "message") {
+      if (wire::field(event, "content").is_string()) {
+        start_block(0, text_block(wire::text(event, "content")));
+      }
       for (const auto& block : wire::list(event, "content")) {
         start_block(static_cast<int64_t>(blocks_.size()), block);
       }
@@ -107,8 +119,9 @@ class MessagesDecoder : public Decoder {
     } else if (reason == "schema_enforcement_failed") {
       stop(Outcome::kMalformed, reason);
     } else if (reason == "refusal") {
-      const std::string why = wire::text(wire::field(holder, "stop_details"), "explanation");
-      stop(Outcome::kRefused, why.empty() ? reason : why);
+      const Value& details = wire::field(holder, "stop_details");
+      stop(Outcome::kRefused,
+           refusal_detail({wire::text(details, "category")}, wire::text(details, "explanation")));
     } else if (!reason.empty()) {
       stop(Outcome::kComplete);
     }
@@ -159,16 +172,16 @@ class AnthropicMessages : public Protocol {
       : Protocol(std::move(given)), adaptive_thinking_(!endpoint().effort.empty()) {}
 
   std::vector<std::string> headers() const override {
-    const bool token = endpoint().key_variable == "ANTHROPIC_AUTH_TOKEN";
-    return {(token ? "Authorization: Bearer " : "x-api-key: ") + endpoint().key,
-            "anthropic-version: 2023-06-01"};
+    std::vector<std::string> all =
+        endpoint().key_variable == "ANTHROPIC_API_KEY" && !endpoint().key.empty()
+            ? std::vector{"x-api-key: " + endpoint().key}
+            : Protocol::headers();
+    all.emplace_back("anthropic-version: 2023-06-01");
+    return all;
   }
 
   int64_t learn(const Value& description) override {
-    const Value& thinking = wire::field(wire::field(description, "capabilities"), "thinking");
-    const Value& adaptive =
-        wire::field(wire::field(wire::field(thinking, "types"), "adaptive"), "supported");
-    if (adaptive.is_boolean()) adaptive_thinking_ = adaptive.get<bool>();
+    learn_thinking(wire::field(description, "capabilities"));
     const int64_t window = wire::count(description, "max_input_tokens");
     if (const int64_t most = wire::count(description, "max_tokens"); most > 0) {
       // Older models count the limit against the window before they start.
@@ -177,18 +190,21 @@ class AnthropicMessages : public Protocol {
     return window;
   }
 
-  std::string reply_url() const override { return endpoint().url + "/messages"; }
+  std::string reply_url() const override {
+    return on_vertex() ? model_url() + ":streamRawPredict" : endpoint().url + "/messages";
+  }
 
   Value request(const Conversation& conversation) const override {
-    // One long thought or one tuning sweep outlasts the five-minute cache, and a miss rewrites the
-    // whole history.
-    const Value cached = {{"type", "ephemeral"}, {"ttl", "1h"}};
     Value body = {{"model", endpoint().name},
                   {"stream", true},
-                  {"max_tokens", endpoint().max_output_tokens.value_or(output_tokens_)},
-                  {"cache_control", cached}};
+                  {"max_tokens", endpoint().max_output_tokens.value_or(output_tokens_)}};
+    if (on_vertex()) {
+      body.erase("model");
+      body["anthropic_version"] = "vertex-2023-10-16";
+    }
+    if (cache_history_) body["cache_control"] = claude_cache_control();
     if (endpoint().effort == "none") {
-      body["thinking"] = {{"type", "disabled"}};
+      body["thinking"] = {{"type", thinking_off_}};
     } else {
       if (adaptive_thinking_) body["thinking"] = {{"type", "adaptive"}};
       if (!endpoint().effort.empty()) body["output_config"] = {{"effort", endpoint().effort}};
@@ -196,7 +212,7 @@ class AnthropicMessages : public Protocol {
     if (!conversation.system().empty()) {
       // The next conversation of a run starts with the same tools and system prompt.
       body["system"] = Value::array({text_block(conversation.system())});
-      body["system"][0]["cache_control"] = cached;
+      body["system"][0]["cache_control"] = claude_cache_control();
     }
     for (const auto& tool : conversation.tools()) {
       body["tools"].push_back({{"name", tool.name},
@@ -225,8 +241,32 @@ class AnthropicMessages : public Protocol {
 
   std::unique_ptr<Decoder> decoder() const override { return std::make_unique<MessagesDecoder>(); }
 
+  void adapt(const RequestFailure& rejection) override {
+    if (contains(rejection.message, "cache_control")) cache_history_ = false;
+  }
+
  private:
+  bool on_vertex() const { return endpoint().url.ends_with("/publishers/anthropic"); }
+
+  void learn_thinking(const Value& capabilities) {
+    const Value& types = wire::field(wire::field(capabilities, "thinking"), "types");
+    adaptive_thinking_ = is_supported(types, "adaptive").value_or(adaptive_thinking_);
+    const std::string& effort = endpoint().effort;
+    if (effort == "none" && is_supported(types, "disabled") == false) {
+      if (is_supported(types, "between_tools") != true) {
+        throw bad_input("{} cannot turn its thinking off. Use --effort low.", endpoint().name);
+      }
+      thinking_off_ = "between_tools";
+    }
+    if (is_supported(wire::field(capabilities, "effort"), effort.c_str()) == false) {
+      throw bad_input("{} has no effort '{}'. Choose another, or leave --effort out.",
+                      endpoint().name, effort);
+    }
+  }
+
   bool adaptive_thinking_;
+  const char* thinking_off_ = "disabled";
+  std::atomic<bool> cache_history_ = true;
   int64_t output_tokens_ = kFallbackOutputTokens;
 };
 

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "model/protocol.hpp"
+#include "model/refusal.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
@@ -36,12 +37,15 @@ class ChatDecoder : public Decoder {
     const bool whole = !wire::field(choice, "delta").is_object() && choice.contains("message");
     read_delta(wire::field(choice, whole ? "message" : "delta"));
     const std::string reason = wire::text(choice, "finish_reason");
-    if (reason == "error" || reason == "abort") {
+    if (reason == "content_filter" || reason == "refusal" || !refusal_.empty() ||
+        wire::text(choice, "native_finish_reason") == "refusal") {
+      auto categories = fired_filters(wire::field(choice, "content_filter_results"));
+      if (reason == "content_filter") categories.insert(categories.begin(), reason);
+      stop(Outcome::kRefused, refusal_detail(std::move(categories), refusal_));
+    } else if (reason == "error" || reason == "abort") {
       fail(choice.contains("error") ? choice : Value("the server gave up on the reply"));
     } else if (reason == "length") {
       stop(Outcome::kTruncated, reason);
-    } else if (reason == "content_filter" || (!reason.empty() && !refusal_.empty())) {
-      stop(Outcome::kRefused, refusal_.empty() ? reason : refusal_);
     } else if (whole || !reason.empty()) {
       stop(Outcome::kComplete);
     }
@@ -67,8 +71,14 @@ class ChatDecoder : public Decoder {
   }
 
   void read_delta(const Value& delta) {
-    const std::string content = wire::text(delta, "content");
-    const std::string refusal = wire::text(delta, "refusal");
+    const std::string content = wire::joined_text(delta, "content");
+    std::string refusal = wire::text(delta, "refusal");
+    for (const auto& part : wire::list(delta, "content")) {
+      const std::string thought = wire::joined_text(part, "thinking");
+      thinking_parts_ += thought;
+      grow(thought.size(), "thinking");
+      refusal += wire::text(part, "refusal");
+    }
     message().text += content;
     refusal_ += refusal;
     grow(content.size() + refusal.size(), "writing");
@@ -136,15 +146,28 @@ class ChatDecoder : public Decoder {
     }
   }
 
+  Value content_to_send() {
+    const std::string text = text_or_filler(message());
+    if (thinking_parts_.empty()) return text;
+    const auto text_part = [](const std::string& words) {
+      return Value{{"type", "text"}, {"text", words}};
+    };
+    Value parts = Value::array(
+        {{{"type", "thinking"}, {"thinking", Value::array({text_part(thinking_parts_)})}}});
+    if (!text.empty()) parts.push_back(text_part(text));
+    return parts;
+  }
+
   void assemble() override {
     if (message().text.empty()) message().text = refusal_;
     message().reasoning = wire::text(state_, "reasoning_content");
     if (message().reasoning.empty()) message().reasoning = wire::text(state_, "reasoning");
+    if (message().reasoning.empty()) message().reasoning = thinking_parts_;
     Value calls = Value::array();
     for (auto& call : calls_) {
       calls.push_back(chat_call(add_call(call.id, call.name, call.arguments), call.others));
     }
-    Value sent = {{"role", "assistant"}, {"content", text_or_filler(message())}};
+    Value sent = {{"role", "assistant"}, {"content", content_to_send()}};
     sent.update(state_);
     if (!calls.empty()) sent["tool_calls"] = std::move(calls);
     message().native = wire::dump(sent);
@@ -153,6 +176,7 @@ class ChatDecoder : public Decoder {
   Value state_ = Value::object();
   std::vector<PartialCall> calls_;
   std::string refusal_;
+  std::string thinking_parts_;  ///< Mistral's reasoning, which is a part of the content.
 };
 
 class ChatCompletions : public Protocol {
@@ -179,6 +203,7 @@ class ChatCompletions : public Protocol {
     if (const auto limit = endpoint().max_output_tokens) {
       body[old_limit_name_ ? "max_tokens" : "max_completion_tokens"] = *limit;
     }
+    if (ask_for_caching_) body["cache_control"] = claude_cache_control();
     if (!endpoint().effort.empty()) body["reasoning_effort"] = endpoint().effort;
     for (const auto& tool : conversation.tools()) {
       if (!offer_tools_) break;
@@ -205,16 +230,26 @@ class ChatCompletions : public Protocol {
     if (message.role == Role::kAssistant) {
       items.push_back({{"role", "assistant"}, {"content", text}});
       for (const auto& call : message.calls) items.back()["tool_calls"].push_back(chat_call(call));
+      supply_reasoning(items.back());
     } else if (!text.empty()) {
       items.push_back({{"role", "user"}, {"content", text}});
     }
     return items;
   }
 
+  std::string echo(const std::string& native) const override {
+    auto message = needs_reasoning_ ? wire::parse(native) : std::nullopt;
+    if (!message) return native;
+    supply_reasoning(*message);
+    return wire::dump(*message);
+  }
+
   std::unique_ptr<Decoder> decoder() const override { return std::make_unique<ChatDecoder>(); }
 
   void adapt(const RequestFailure& rejection) override {
     if (contains(rejection.message, "stream_options")) ask_for_usage_ = false;
+    if (contains(rejection.message, "cache_control")) ask_for_caching_ = false;
+    if (contains(rejection.message, "reasoning_content")) needs_reasoning_ = true;
     if (contains(rejection.message, "max_completion_tokens")) old_limit_name_ = false;
     if (contains(rejection.message, "does not support tools") && offer_tools_.exchange(false)) {
       log::warning(endpoint().name + " has no tool use, so it can only answer with code blocks.");
@@ -222,7 +257,15 @@ class ChatCompletions : public Protocol {
   }
 
  private:
+  /// DeepSeek wants the field in every assistant message, also where there was no thought.
+  void supply_reasoning(Value& message) const {
+    if (needs_reasoning_ && message.is_object()) message.emplace("reasoning_content", " ");
+  }
+
   std::atomic<bool> ask_for_usage_ = true;
+  /// OpenRouter's names for Claude.
+  std::atomic<bool> ask_for_caching_ = contains(endpoint().name, "anthropic/");
+  std::atomic<bool> needs_reasoning_ = false;
   std::atomic<bool> old_limit_name_ = true;  ///< The only one that Ollama knows.
   std::atomic<bool> offer_tools_ = true;
 };

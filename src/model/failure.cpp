@@ -6,12 +6,11 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "model/refusal.hpp"
 #include "support/text.hpp"
 
 namespace hawkeye {
 namespace {
-
-constexpr size_t kErrorTextLimit = 1200;
 
 bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
   return std::ranges::any_of(phrases, [&](auto phrase) { return contains(text, phrase); });
@@ -39,13 +38,19 @@ int implied_status(const wire::Value& error, std::string_view words) {
   }
   if (mentions(words, {"authentication_error", "permission_error"})) return 401;
   if (mentions(words, {"rate_limit", "server_error"})) return 500;
-  return mentions(words, {"invalid_request_error", "policy_violation", "_mismatch"}) ? 400 : 500;
+  return mentions(words, {"invalid_request_error", "_mismatch"}) ? 400 : 500;
 }
 
 /// Providers' statuses overlap, so the words decide first: an exhausted quota can be a 400 or a
 /// 429, and an overflow a 400, 429 or 500.
 RequestFailure::Kind kind_of(int status, std::string_view words) {
   using enum RequestFailure::Kind;
+  // First: these come with any status, and may quote any words of the request.
+  if (mentions(words, {"invalid_prompt", "content_filter", "content filtering", "bio_policy",
+                       "cyber_policy", "policy_violation", "policyviolation", "flagged_input",
+                       "requires moderation", "content exists risk", ":\"refusal\""})) {
+    return kPolicy;
+  }
   if (status == 402 ||
       mentions(words, {"insufficient_quota", "billing_error", "billing_hard_limit",
                        "billing_not_active", "spend_limit", "spend limit", "spending cap",
@@ -70,15 +75,26 @@ RequestFailure::Kind kind_of(int status, std::string_view words) {
                        "failed to parse input at pos", "does not match the expected"})) {
     return kMalformedCall;
   }
-  if (mentions(words, {"invalid_prompt", "content_filter", "content filtering", "bio_policy",
-                       "cyber_policy"})) {
-    return kPolicy;
-  }
   // llama.cpp answers 500 when the model's chat template refuses the history.
   if (mentions(words, {"jinja exception", "roles must alternate"})) return kRejected;
   // 499 is Google's, for a request that it cancelled itself.
   const bool passing = status == 408 || status == 409 || status == 429 || status >= 499;
   return passing && status != 501 ? kPassing : kRejected;
+}
+
+std::string policy_detail(const wire::Value& error, std::string explanation) {
+  const wire::Value& misalignment = wire::field(error, "misalignment");  // OpenAI
+  const wire::Value& metadata = wire::field(error, "metadata");          // OpenRouter
+  auto categories =
+      fired_filters(wire::field(wire::field(error, "innererror"), "content_filter_result"));
+  categories.insert(categories.begin(),
+                    {wire::text(error, "code"), wire::text(metadata, "error_type"),
+                     wire::text(misalignment, "error_type")});
+  for (const auto& reason : wire::list(metadata, "reasons")) {
+    if (reason.is_string()) categories.push_back(reason.get<std::string>());
+  }
+  explanation += ' ' + wire::text(misalignment, "detailed_explanation");
+  return refusal_detail(std::move(categories), trim(explanation));
 }
 
 }  // namespace
@@ -88,8 +104,12 @@ RequestFailure classify_error(int status, const wire::Value& body) {
   const std::string words = lower_case(wire::dump(error));
   RequestFailure failure{
       .kind = kind_of(status != 0 ? status : implied_status(error, words), words),
-      .message = clip(trim(error_message(error)), kErrorTextLimit)};
-  if (status != 0) failure.message = trim(fmt::format("HTTP {}: {}", status, failure.message));
+      .message = trim(error_message(error))};
+  if (failure.kind == RequestFailure::Kind::kPolicy) {
+    failure.message = policy_detail(error, failure.message);
+  } else if (status != 0) {
+    failure.message = trim(fmt::format("HTTP {}: {}", status, failure.message));
+  }
   for (const auto& detail : wire::list(error, "details")) {
     const double delay = std::strtod(wire::text(detail, "retryDelay").c_str(), nullptr);
     failure.wait_seconds = std::max(failure.wait_seconds, delay);

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "model/protocol.hpp"
+#include "model/refusal.hpp"
 #include "support/text.hpp"
 
 namespace hawkeye {
@@ -22,6 +23,16 @@ bool is_plain_text(const Value& part) {
 
 Value text_parts(const std::string& text) { return Value::array({{{"text", text}}}); }
 
+/// `rated` is a candidate, or the feedback on a prompt.
+std::string block_detail(const std::string& reason, const Value& rated, const char* explanation) {
+  std::vector<std::string> categories = {reason};
+  for (const auto& rating : wire::list(rated, "safetyRatings")) {
+    if (wire::field(rating, "blocked") == true)
+      categories.push_back(wire::text(rating, "category"));
+  }
+  return refusal_detail(std::move(categories), wire::text(rated, explanation));
+}
+
 class GeminiDecoder : public Decoder {
  public:
   void read(const Value& event) override {
@@ -36,14 +47,26 @@ class GeminiDecoder : public Decoder {
                  .output = wire::count(counts, "candidatesTokenCount") + thoughts,
                  .reasoning = thoughts};
     }
-    const std::string blocked = wire::text(wire::field(event, "promptFeedback"), "blockReason");
-    if (!blocked.empty()) stop(Outcome::kRefused, blocked);
+    const Value& feedback = wire::field(event, "promptFeedback");
+    if (const std::string reason = wire::text(feedback, "blockReason"); !reason.empty()) {
+      stop(Outcome::kRefused, block_detail(reason, feedback, "blockReasonMessage"));
+    }
     const Value& candidates = wire::list(event, "candidates");
     if (candidates.empty()) return;
     for (const auto& part : wire::list(wire::field(candidates.front(), "content"), "parts")) {
       if (part.is_object()) add_part(part);
     }
     read_finish(candidates.front());
+  }
+
+  std::optional<Continuation> continuation() const override {
+    if (!paused_ || continuation_token_.empty() || refused()) return std::nullopt;
+    GeminiDecoder next = *this;
+    next.reopen();
+    next.paused_ = false;
+    next.continuation_token_.clear();
+    return Continuation{{{"continuationToken", continuation_token_}},
+                        [next] { return std::make_unique<GeminiDecoder>(next); }};
   }
 
  private:
@@ -67,18 +90,24 @@ class GeminiDecoder : public Decoder {
   }
 
   void read_finish(const Value& candidate) {
+    if (std::string token = wire::text(candidate, "continuationToken"); !token.empty()) {
+      continuation_token_ = std::move(token);
+    }
     const std::string reason = wire::text(candidate, "finishReason");
     if (reason.empty() || reason == "FINISH_REASON_UNSPECIFIED") return;
     const std::string why = clip(wire::text(candidate, "finishMessage"), 400);
     const std::string detail = why.empty() ? reason : reason + ": " + why;
+    paused_ = reason == "CONTINUATION";
     if (reason == "STOP") {
       stop(Outcome::kComplete);
-    } else if (reason == "MAX_TOKENS" || reason == "CONTINUATION" || reason == "OTHER") {
+    } else if (reason == "MAX_TOKENS" || paused_ || reason == "OTHER") {
       stop(Outcome::kTruncated, detail);
     } else if (reason.starts_with("MALFORMED") || contains(reason, "TOOL_CALL")) {
       stop(Outcome::kMalformed, detail);
+    } else if (reason == "MISSING_THOUGHT_SIGNATURE") {
+      fail({{"code", 400}, {"message", detail}});
     } else {
-      stop(Outcome::kRefused, detail);
+      stop(Outcome::kRefused, block_detail(reason, candidate, "finishMessage"));
     }
   }
 
@@ -98,6 +127,8 @@ class GeminiDecoder : public Decoder {
   }
 
   Value parts_ = Value::array();
+  std::string continuation_token_;
+  bool paused_ = false;
 };
 
 class GeminiContent : public Protocol {
@@ -105,6 +136,7 @@ class GeminiContent : public Protocol {
   using Protocol::Protocol;
 
   std::vector<std::string> headers() const override {
+    if (endpoint().key.empty()) return {};
     return {"x-goog-api-key: " + endpoint().key};
   }
 

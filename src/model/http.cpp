@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cmath>
@@ -46,7 +47,7 @@ class Exchange {
       set(CURLOPT_POSTFIELDS, request.body.data());
       set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
     }
-    if (parse_url(request.url.substr(0, request.url.find('?'))).loopback) set(CURLOPT_PROXY, "");
+    if (parse_url(request.url).loopback) set(CURLOPT_PROXY, "");
     for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
       if (const auto bundle = environment_variable(variable)) {
         set(CURLOPT_CAINFO, bundle->c_str());
@@ -174,6 +175,19 @@ std::string url_part(CURLU* url, CURLUPart which) {
   return text;
 }
 
+bool holds_credential(CURLU* url) {
+  if (!url_part(url, CURLUPART_USER).empty() || !url_part(url, CURLUPART_PASSWORD).empty()) {
+    return true;
+  }
+  for (const auto& parameter : split(lower_case(url_part(url, CURLUPART_QUERY)), '&')) {
+    const std::string name = parameter.substr(0, parameter.find('='));
+    for (const char* word : {"key", "token", "secret", "pass", "sig", "auth", "cred", "code"}) {
+      if (contains(name, word)) return true;
+    }
+  }
+  return false;
+}
+
 std::optional<double> header_number(const std::string& text) {
   char* end = nullptr;
   const double value = std::strtod(text.c_str(), &end);
@@ -213,19 +227,23 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
   return response;
 }
 
+bool is_one_word(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; });
+}
+
 Url parse_url(const std::string& text) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), &curl_url_cleanup);
-  // Checked first, and not repeated in the message: such a URL may hold a secret.
-  if (text.find_first_of("@?#") != std::string::npos) {
-    throw bad_input(
-        "a base URL may hold no password and no query, because runs store it. Put the key in the "
-        "provider's variable; `local` reads HAWKEYE_API_KEY.");
-  }
   const bool parsed = curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0) == CURLUE_OK;
   const std::string scheme = url_part(url.get(), CURLUPART_SCHEME);
-  if (!parsed || (scheme != "http" && scheme != "https")) {
-    throw bad_input("'{}' is not an http or https URL. Write it like http://localhost:8080/v1.",
-                    text);
+  if (!parsed || (scheme != "http" && scheme != "https") || contains(text, "#")) {
+    const bool may_hold_secret = text.find_first_of("@?#") != std::string::npos;
+    throw bad_input("{} is not an http or https URL. Write it like http://localhost:8080/v1.",
+                    may_hold_secret ? "the base URL" : "'" + text + "'");
+  }
+  if (holds_credential(url.get())) {
+    throw bad_input(
+        "a base URL may hold no password, key or token, because runs store it. Put that in the "
+        "provider's key variable, or in HAWKEYE_<PROVIDER>_HEADERS.");
   }
   const std::string host = lower_case(url_part(url.get(), CURLUPART_HOST));
   const std::string port = url_part(url.get(), CURLUPART_PORT);
@@ -233,6 +251,7 @@ Url parse_url(const std::string& text) {
   Url result{
       .origin = scheme + "://" + host + (port.empty() ? "" : ":" + port),
       .path = url_part(url.get(), CURLUPART_PATH),
+      .query = url_part(url.get(), CURLUPART_QUERY),
       .loopback = host == "localhost" || host == "[::1]" || (numeric && host.starts_with("127.")),
       .encrypted = scheme == "https"};
   while (result.path.ends_with('/')) result.path.pop_back();

@@ -59,14 +59,18 @@ class HttpClient {
   std::vector<void*> idle_sessions_;  ///< libcurl multi handles, which own the connections.
 };
 
+/// Whether it is all visible ASCII, as a token must be.
+bool is_one_word(std::string_view text);
+
 struct Url {
   std::string origin;  ///< scheme://host[:port]
   std::string path;    ///< Without a final slash.
+  std::string query;   ///< Without the question mark.
   bool loopback = false;
   bool encrypted = false;
 };
 
-/// Throws bad_input unless it is an http or https URL with no password and no query.
+/// Throws bad_input unless it is an http or https URL with no password in it.
 Url parse_url(const std::string& text);
 
 /// The wait that the response's headers ask for, in seconds; 0 if none.

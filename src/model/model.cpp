@@ -6,10 +6,13 @@
 #include <thread>
 
 #include "model/backoff.hpp"
+#include "model/credentials.hpp"
 #include "model/http.hpp"
 #include "model/protocol.hpp"
+#include "model/refusal.hpp"
 #include "model/reply_reader.hpp"
 #include "model/settings.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/stopwatch.hpp"
@@ -26,8 +29,9 @@ constexpr double kLingerSeconds = 1;
 constexpr int kFirstReplyAttempts = 6;
 /// Source code has few bytes to a token.
 constexpr int64_t kBytesPerToken = 3;
-/// Shorter keys are placeholders such as "none", and hiding those would garble messages.
-constexpr size_t kShortestSecret = 8;
+constexpr size_t kErrorTextLimit = 1200;
+/// A server that never finishes a paused reply must not be paid for ever.
+constexpr int kMostContinuations = 16;
 
 bool is_cancelled(const Watch& watch) { return watch.cancelled && watch.cancelled(); }
 
@@ -65,6 +69,7 @@ struct Attempt {
   Reply reply;
   std::optional<RequestFailure> failure;
   Transfer transfer = Transfer::kDone;
+  std::optional<Continuation> continuation;
 };
 
 }  // namespace
@@ -73,32 +78,25 @@ struct Model::State {
   explicit State(ModelSettings given)
       : settings(std::move(given)),
         protocol(make_protocol(find_endpoint(settings))),
+        credentials(*protocol),
         context_tokens(settings.context_tokens) {}
 
-  /// Servers quote the key in their errors, and a broken one could put it in a reply.
-  void hide_key(std::string& text) const {
-    const std::string& key = protocol->endpoint().key;
-    if (key.size() >= kShortestSecret && contains(text, key))
-      text = replace_all(text, key, "[key]");
-  }
-
-  void hide_key(Reply& reply) const {
-    Message& message = reply.message;
-    for (auto* text : {&reply.detail, &message.text, &message.reasoning, &message.native}) {
-      hide_key(*text);
-    }
-    for (auto& call : message.calls) hide_key(call.arguments);
+  /// Cut short only once the secrets are out, since half of one would not be found.
+  RequestFailure presentable(RequestFailure failure) const {
+    credentials.hide(failure.message);
+    failure.message = clip(failure.message, kErrorTextLimit);
+    return failure;
   }
 
   Error error_for(RequestFailure failure) const {
     const Endpoint& endpoint = protocol->endpoint();
-    hide_key(failure.message);
+    const bool has_key = environment_variable(endpoint.key_variable.c_str()).has_value();
     while (failure.message.ends_with('.')) failure.message.pop_back();
     const std::string& said = failure.message;
     switch (failure.kind) {
       case RequestFailure::Kind::kKey:
         return machine_lacks("{} refused access ({}). {} {}.", endpoint.url, said,
-                             endpoint.key.empty() ? "Put its key in" : "Check the key in",
+                             has_key ? "Check the key in" : "Put its key in",
                              endpoint.key_variable);
       case RequestFailure::Kind::kQuota:
         return machine_lacks("the quota for {} is used up ({}). Raise it or wait, then go on.",
@@ -118,17 +116,20 @@ struct Model::State {
     }
   }
 
-  std::string body_for(Conversation& conversation) const {
+  std::string body_for(Conversation& conversation, const Continuation* continuation) const {
     if (conversation.encoded_for_ != settings.model) conversation.encoded_.clear();
     conversation.encoded_for_ = settings.model;
     auto& encoded = conversation.encoded_;
     for (size_t index = encoded.size(); index < conversation.messages().size(); ++index) {
       const Message& message = conversation.messages()[index];
       const bool own = message.author == settings.model && !message.native.empty();
-      encoded.push_back(own ? message.native : wire::elements(protocol->encode(message)));
+      encoded.push_back(own ? protocol->echo(message.native)
+                            : wire::elements(protocol->encode(message)));
     }
     constexpr std::string_view kEnd = "]}";
-    std::string body = wire::dump(protocol->request(conversation));
+    wire::Value fields = continuation != nullptr ? continuation->fields : wire::Value::object();
+    fields.update(protocol->request(conversation));
+    std::string body = wire::dump(fields);
     size_t bytes = body.size();
     for (const auto& piece : encoded) bytes += piece.size() + 1;
     body.resize(body.size() - kEnd.size());
@@ -141,8 +142,10 @@ struct Model::State {
     return body;
   }
 
-  Attempt attempt(HttpRequest& request, size_t turn, const Watch& watch) {
-    ReplyReader reader(protocol->decoder());
+  Attempt attempt(HttpRequest& request, std::unique_ptr<Decoder> fresh, size_t turn,
+                  const Watch& watch) {
+    const size_t earlier_bytes = fresh->content_bytes();
+    ReplyReader reader(std::move(fresh));
     Stopwatch since_progress;
     Stopwatch since_done;
     request.receive = [&](std::string_view bytes) {
@@ -169,14 +172,19 @@ struct Model::State {
 
     Attempt result{.transfer = response.transfer};
     if (!response.successful()) {
-      result.failure = classify_response(response);
+      result.failure = presentable(classify_response(response));
       return result;
     }
     result.failure = reader.finish();
     if (result.failure && !reader.decoder().failure() && !response.transfer_error.empty()) {
       result.failure->message = response.transfer_error;
     }
-    const size_t content_bytes = reader.decoder().content_bytes();
+    if (result.failure) {
+      result.failure = presentable(*result.failure);
+    } else if (!reader.oversized()) {
+      result.continuation = reader.decoder().continuation();
+    }
+    const size_t content_bytes = reader.decoder().content_bytes() - earlier_bytes;
     result.reply = reader.take(turn);
     if (!result.failure || content_bytes > 0) {
       estimate_usage(result.reply.usage, request.body.size(), content_bytes,
@@ -201,39 +209,52 @@ struct Model::State {
       }
       throw error_for(failure);
     }
-    hide_key(failure.message);
     log::warning(fmt::format("{}: {}; retrying in {:.1f} s", settings.model,
                              clip(failure.message, 300), *wait));
     if (watch.progress) watch.progress("waiting to retry");
     return sleep_watching(*wait, watch);
   }
 
-  Reply converse(Conversation& conversation, const Watch& watch, Usage& wasted) {
-    HttpRequest request{.url = protocol->reply_url(),
-                        .headers = protocol->headers(),
-                        .body = body_for(conversation),
+  /// False if the protocol has no other way to put the request.
+  bool adapt(HttpRequest& request, const RequestFailure& rejection, Conversation& conversation,
+             const Continuation* continuation) const {
+    protocol->adapt(rejection);
+    conversation.encoded_.clear();
+    std::string adapted = body_for(conversation, continuation);
+    return std::exchange(request.body, adapted) != adapted;
+  }
+
+  /// One response, after as many attempts as it takes.
+  Attempt ask(Conversation& conversation, const Continuation* continuation, const Watch& watch,
+              Usage& wasted) {
+    HttpRequest request{.url = protocol->endpoint().with_query(protocol->reply_url()),
+                        .body = body_for(conversation, continuation),
                         .idle_timeout_seconds = settings.idle_timeout_seconds};
-    request.headers.emplace_back("Content-Type: application/json");
     Backoff backoff;
+    bool just_renewed = false;
     while (!is_cancelled(watch)) {
-      Attempt result = attempt(request, conversation.messages().size(), watch);
-      if (!result.failure) return std::move(result.reply);
+      require_no_earlier_refusal(settings.model);
+      const auto sent = credentials.headers();
+      request.headers = sent;
+      request.headers.emplace_back("Content-Type: application/json");
+      Attempt result =
+          attempt(request, continuation != nullptr ? continuation->decoder() : protocol->decoder(),
+                  conversation.messages().size(), watch);
+      if (!result.failure) return result;
       wasted += result.reply.usage;
-      if (is_cancelled(watch)) break;
       const RequestFailure& failure = *result.failure;
       if (const auto outcome = outcome_of(failure.kind)) {
-        return {.outcome = *outcome, .detail = failure.message};
+        return {{.outcome = *outcome, .detail = failure.message}};
       }
+      if (is_cancelled(watch)) break;
+      just_renewed =
+          !just_renewed && failure.kind == RequestFailure::Kind::kKey && credentials.renew(sent);
+      if (just_renewed) continue;
       if (failure.kind == RequestFailure::Kind::kRejected) {
-        protocol->adapt(failure);
-        std::string adapted = body_for(conversation);
-        if (adapted != request.body) {
-          request.body = std::move(adapted);
-          continue;
-        }
+        if (adapt(request, failure, conversation, continuation)) continue;
         // A stale signature, say. If the fault is elsewhere, the next opening is rejected too.
         if (conversation.messages().size() > 1) {
-          return {.outcome = Outcome::kRejected, .detail = error_for(failure).what()};
+          return {{.outcome = Outcome::kRejected, .detail = error_for(failure).what()}};
         }
       }
       if (failure.kind != RequestFailure::Kind::kPassing) throw error_for(failure);
@@ -241,11 +262,34 @@ struct Model::State {
       if (result.transfer == Transfer::kIdle) request.idle_timeout_seconds *= 2;
       if (!wait_to_retry(result, backoff, watch)) break;
     }
-    return {.outcome = Outcome::kCancelled};
+    return {{.outcome = Outcome::kCancelled}};
+  }
+
+  /// A paused reply whose rest cannot be had is kept, as a truncated one: it is paid for.
+  Reply converse(Conversation& conversation, const Watch& watch, Usage& wasted) {
+    Attempt so_far = ask(conversation, nullptr, watch, wasted);
+    for (int count = 0; so_far.continuation && count < kMostContinuations; ++count) {
+      Attempt longer;
+      try {
+        longer = ask(conversation, &*so_far.continuation, watch, wasted);
+      } catch (const Error& error) {
+        log::warning(error.what());
+        break;
+      }
+      if (!longer.reply.has_message()) {
+        wasted += longer.reply.usage;
+        break;
+      }
+      wasted +=
+          so_far.reply.usage;  // Each response is billed, but the context holds the prompt once.
+      so_far = std::move(longer);
+    }
+    return std::move(so_far.reply);
   }
 
   ModelSettings settings;
   std::unique_ptr<Protocol> protocol;
+  Credentials credentials;
   std::optional<int64_t> context_tokens;
   HttpClient http;
   std::atomic<bool> has_answered = false;
@@ -262,8 +306,8 @@ std::optional<int64_t> Model::context_tokens() const { return state_->context_to
 void Model::check(const Watch& watch) {
   Protocol& protocol = *state_->protocol;
   const HttpResponse response = state_->http.send(
-      {.url = protocol.model_url(),
-       .headers = protocol.headers(),
+      {.url = protocol.endpoint().with_query(protocol.model_url()),
+       .headers = state_->credentials.headers(),
        .idle_timeout_seconds = std::min(kCheckSeconds, settings().idle_timeout_seconds),
        .stop = watch.cancelled});
   if (response.successful()) {
@@ -272,12 +316,14 @@ void Model::check(const Watch& watch) {
     return;
   }
   // Many servers lack this route, and a restricted key may not use it, so only a plain no counts.
-  const RequestFailure failure = classify_response(response);
+  const RequestFailure failure = state_->presentable(classify_response(response));
   const bool unreachable =
       response.transfer == Transfer::kNobodyListens || response.transfer == Transfer::kUnreachable;
   const bool bad_key = failure.kind == RequestFailure::Kind::kKey && response.status != 403 &&
                        !contains(failure.message, "scope");
-  const bool bad_name = failure.kind == RequestFailure::Kind::kUnknownModel &&
+  // A cloud's path is longer than a version, and its deployments are not listed as models.
+  const bool lists_models = parse_url(protocol.endpoint().url).path.rfind('/') == 0;
+  const bool bad_name = failure.kind == RequestFailure::Kind::kUnknownModel && lists_models &&
                         protocol.endpoint().provider != "local" &&
                         contains(failure.message, protocol.endpoint().name) &&
                         !contains(failure.message, "/models/");
@@ -295,7 +341,8 @@ Reply Model::reply(Conversation& conversation, const Watch& watch) {
     reply.message.role = Role::kAssistant;
     reply.message.author = settings().model;
   }
-  state_->hide_key(reply);
+  state_->credentials.hide(reply);
+  if (reply.outcome == Outcome::kRefused) note_refusal(settings().model, reply.detail);
   reply.wasted = wasted;
   reply.seconds = clock.seconds();
   return reply;

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "model/protocol.hpp"
+#include "model/refusal.hpp"
 #include "support/text.hpp"
 
 namespace hawkeye {
@@ -30,6 +31,9 @@ class ResponsesDecoder : public Decoder {
       read_delta(event, "writing");
     } else if (type == "response.function_call_arguments.delta") {
       read_delta(event, "calling a tool");
+    } else if (type == "response.refusal.delta") {
+      read_delta(event, "writing");
+      stop(Outcome::kRefused, refusal_detail({}, open_text_));
     } else if (type.ends_with(".delta")) {
       read_delta(event, "thinking");
     } else if (type == "response.output_item.done") {
@@ -57,6 +61,10 @@ class ResponsesDecoder : public Decoder {
     const size_t bytes = wire::dump(item).size();
     grow(bytes - std::min(bytes, open_text_.size()), activity());
     items_.push_back(item);
+    for (const auto& part : wire::list(item, "content")) {
+      const std::string refusal = wire::text(part, "refusal");
+      if (!refusal.empty()) stop(Outcome::kRefused, refusal_detail({}, refusal));
+    }
     open_item_ = nullptr;
     open_text_.clear();
   }
@@ -77,7 +85,7 @@ class ResponsesDecoder : public Decoder {
     const Value& output = wire::list(response, "output");
     for (size_t index = items_.size(); index < output.size(); ++index) add_item(output[index]);
     const std::string reason = wire::text(wire::field(response, "incomplete_details"), "reason");
-    if (reason == "content_filter") {
+    if (reason == "content_filter" && !refused()) {
       stop(Outcome::kRefused, reason);
     } else if (!reason.empty() || wire::text(response, "status") == "incomplete") {
       stop(Outcome::kTruncated, reason);
@@ -103,10 +111,9 @@ class ResponsesDecoder : public Decoder {
   }
 
   void read_text(const Value& item) {
+    message().text += wire::joined_text(item, "content");
     for (const auto& part : wire::list(item, "content")) {
-      const std::string refusal = wire::text(part, "refusal");
-      message().text += wire::text(part, "text") + refusal;
-      if (!refusal.empty()) stop(Outcome::kRefused, refusal);
+      message().text += wire::text(part, "refusal");
     }
   }
 

@@ -29,9 +29,15 @@ void Decoder::grow(size_t bytes, const char* activity) {
 }
 
 void Decoder::stop(Outcome outcome, std::string detail) {
+  if (refused() && outcome != Outcome::kRefused) return;
   stopped_ = true;
   reply_.outcome = outcome;
   reply_.detail = outcome == Outcome::kComplete ? std::string() : std::move(detail);
+}
+
+void Decoder::reopen() {
+  stopped_ = false;
+  reply_.usage = {};
 }
 
 void Decoder::fail(const wire::Value& error) {
@@ -67,6 +73,10 @@ std::string text_or_filler(const Message& message) {
   if (!message.calls.empty() || !message.results.empty()) return {};
   return kEmptyReplyText;
 }
+
+// One long thought or one tuning sweep outlasts the five-minute cache, and a miss rewrites the
+// whole history.
+wire::Value claude_cache_control() { return {{"type", "ephemeral"}, {"ttl", "1h"}}; }
 
 std::unique_ptr<Protocol> make_protocol(Endpoint endpoint) {
   if (endpoint.provider == "openai") return openai_responses(std::move(endpoint));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,6 +19,14 @@ constexpr const char* kEmptyReplyText = "(no reply)";
 /// What each call or block counts toward the limit on a reply, so that their number is bounded too.
 constexpr size_t kCallBytes = 64;
 
+class Decoder;
+
+/// How to get the rest of a reply that the server has paused.
+struct Continuation {
+  wire::Value fields;                                 ///< To add to the same request.
+  std::function<std::unique_ptr<Decoder>()> decoder;  ///< Holds the reply so far.
+};
+
 /// Builds one reply from the events of its stream.
 class Decoder {
  public:
@@ -28,6 +37,10 @@ class Decoder {
   /// The reply so far. `turn` makes its invented call ids unique in the conversation.
   Reply take(size_t turn);
 
+  /// Before take().
+  virtual std::optional<Continuation> continuation() const { return std::nullopt; }
+
+  bool refused() const { return reply_.outcome == Outcome::kRefused; }
   /// The provider has said why the reply ends.
   bool stopped() const { return stopped_; }
   /// No further event is due.
@@ -46,7 +59,10 @@ class Decoder {
 
   /// Counts content toward the limit on a reply.
   void grow(size_t bytes, const char* activity);
+  /// A refusal stands, whatever follows it.
   void stop(Outcome outcome, std::string detail = {});
+  /// Readies a paused reply for the next response, which has a usage of its own.
+  void reopen();
   void close() { closed_ = true; }
   void fail(const wire::Value& error);
 
@@ -78,6 +94,7 @@ class Protocol {
   /// Where a GET describes the model.
   virtual std::string model_url() const;
   /// Takes note of that description, and returns the context window; 0 if it does not say.
+  /// Throws bad_input if it rules out the endpoint's effort.
   virtual int64_t learn(const wire::Value& description);
 
   virtual std::string reply_url() const = 0;
@@ -88,9 +105,12 @@ class Protocol {
   /// Elements of that array, for a user's message or another model's.
   virtual wire::Value encode(const Message& message) const = 0;
 
+  /// The same, for a message of this model's, from Message::native.
+  virtual std::string echo(const std::string& native) const { return native; }
+
   virtual std::unique_ptr<Decoder> decoder() const = 0;
 
-  /// Leaves out of later requests an optional field that the server has just rejected.
+  /// Changes later requests, where the server has just rejected a field or the lack of one.
   virtual void adapt(const RequestFailure& /*rejection*/) {}
 
  private:
@@ -99,6 +119,9 @@ class Protocol {
 
 /// The text of a message that has neither results nor calls to carry it.
 std::string text_or_filler(const Message& message);
+
+/// The `cache_control` without which Claude caches nothing.
+wire::Value claude_cache_control();
 
 std::unique_ptr<Protocol> chat_completions(Endpoint endpoint);
 std::unique_ptr<Protocol> openai_responses(Endpoint endpoint);

@@ -44,6 +44,8 @@ void ReplyReader::read(std::string_view data) {
 std::optional<RequestFailure> ReplyReader::finish() {
   finishing_ = true;
   if (!done()) events_.finish();
+  // However the stream ended after a refusal, the request must not be repeated.
+  if (decoder_->refused()) return std::nullopt;
   if (decoder_->failure()) return decoder_->failure();
   const bool ended = decoder_->stopped() || (saw_end_ && decoder_->content_bytes() > 0);
   if (oversized_ || (ended && !lost_event_)) return std::nullopt;
@@ -54,7 +56,7 @@ std::optional<RequestFailure> ReplyReader::finish() {
 
 Reply ReplyReader::take(size_t turn) {
   Reply reply = decoder_->take(turn);
-  if (oversized_ && reply.has_message()) {
+  if (oversized_ && reply.has_message() && reply.outcome != Outcome::kRefused) {
     reply.outcome = Outcome::kTruncated;
     reply.detail = "the reply is over the limit of " + format_bytes(kReplyLimit);
   }

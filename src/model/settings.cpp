@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 #include <cstdlib>
 
@@ -40,16 +41,12 @@ constexpr std::array<Provider, 4> kProviders = {{
     {"local", nullptr, nullptr, "/v1", "HAWKEYE_API_KEY", "none minimal low medium high xhigh max"},
 }};
 
-bool is_printable(std::string_view text) {
-  return std::ranges::all_of(text, [](char c) { return c > ' ' && c <= '~'; });
-}
-
 const Provider& provider_of(const std::string& model) {
   const size_t slash = model.find('/');
   const auto* found = std::ranges::find(kProviders, model.substr(0, slash), &Provider::name);
   if (found == kProviders.end() || slash == std::string::npos || slash + 1 == model.size() ||
       (found->url != nullptr &&
-       (!is_printable(model) || model.find_first_of("?#@") != std::string::npos))) {
+       (!is_one_word(model) || model.find_first_of("?#") != std::string::npos))) {
     throw bad_input(
         "'{}' names no model. Write PROVIDER/NAME, where PROVIDER is openai, anthropic, gemini or "
         "local.",
@@ -157,7 +154,65 @@ ModelSettings finish_settings(Json fields, const Json& flags) {
   return {};
 }
 
+/// One "Name: value" a line. No message quotes them, since they may be secret.
+std::vector<Header> read_extra_headers(const std::string& variable) {
+  std::vector<Header> headers;
+  for (const auto& line : lines_of(environment_variable(variable.c_str()).value_or(""))) {
+    if (trim(line).empty()) continue;
+    const size_t colon = line.find(':');
+    Header header{trim(line.substr(0, colon)), trim(line.substr(colon + 1))};
+    if (colon == std::string::npos || header.name.empty() || header.value.empty() ||
+        !is_one_word(header.name + replace_all(header.value, " ", ""))) {
+      throw bad_input("{} has a line that is no header. Write one `Name: value` a line.", variable);
+    }
+    headers.push_back(std::move(header));
+  }
+  return headers;
+}
+
+bool carries_key(const Header& header) {
+  const std::string name = lower_case(header.name);
+  return name == "authorization" || name.ends_with("api-key");
+}
+
+/// Each provider has variables of its own, so that one's secrets never go to another.
+void add_credentials(Endpoint& endpoint, const Provider& provider) {
+  std::string prefix = fmt::format("HAWKEYE_{}_", provider.name);
+  std::ranges::transform(prefix, prefix.begin(), [](unsigned char c) { return std::toupper(c); });
+  const std::string command_variable = prefix + "TOKEN_COMMAND";
+  const std::string headers_variable = prefix + "HEADERS";
+  endpoint.extra_headers = read_extra_headers(headers_variable);
+  if (environment_variable(command_variable.c_str())) {
+    endpoint.key_variable = endpoint.token_command_variable = command_variable;
+    return;
+  }
+  if (std::ranges::any_of(endpoint.extra_headers, carries_key)) {
+    endpoint.key_variable = headers_variable;
+    return;
+  }
+  const auto variables = split(provider.key_variables, ' ');
+  endpoint.key_variable = variables.front();
+  for (const auto& variable : variables) {
+    endpoint.key = trim(environment_variable(variable.c_str()).value_or(""));
+    if (endpoint.key.empty()) continue;
+    endpoint.key_variable = variable;
+    break;
+  }
+  if (endpoint.key.empty() && endpoint.extra_headers.empty() && provider.url != nullptr) {
+    throw machine_lacks("{}/{} needs a key. Set {}.", provider.name, endpoint.name,
+                        join(variables, " or "));
+  }
+  if (!is_one_word(endpoint.key)) {
+    throw machine_lacks("{} holds a space or a character that no key has. Set it to the key alone.",
+                        endpoint.key_variable);
+  }
+}
+
 }  // namespace
+
+std::string Endpoint::with_query(const std::string& route_url) const {
+  return query.empty() ? route_url : route_url + (contains(route_url, "?") ? '&' : '?') + query;
+}
 
 ModelSettings resolve_settings(const Json& flags) {
   if (flags.value("model", "") == "none") return {};
@@ -209,32 +264,24 @@ Endpoint find_endpoint(const ModelSettings& settings) {
                     ? settings.base_url
                     : environment_variable(provider.url_variable).value_or(provider.url));
   // Anthropic's and Google's SDKs take a base without the version, and OpenAI's one with it.
-  const bool names_version = url.path.substr(url.path.rfind('/') + 1).starts_with("v1");
+  // On Vertex AI it comes before the project.
+  const bool names_version = url.path.substr(url.path.rfind('/') + 1).starts_with("v1") ||
+                             contains(url.path, "/publishers/");
   const bool adds_version =
       provider.name == "anthropic" || provider.name == "gemini" ? !names_version : url.path.empty();
-  const auto variables = split(provider.key_variables, ' ');
   Endpoint endpoint{
       .provider = std::string(provider.name),
       .name = settings.model.substr(provider.name.size() + 1),
       .url = url.origin + url.path + std::string(adds_version ? provider.version : ""),
-      .key_variable = variables.front(),
+      .query = url.query,
       .effort = settings.effort,
       .max_output_tokens = settings.max_output_tokens};
-  for (const auto& variable : variables) {
-    endpoint.key = trim(environment_variable(variable.c_str()).value_or(""));
-    if (endpoint.key.empty()) continue;
-    endpoint.key_variable = variable;
-    break;
-  }
-  if (endpoint.key.empty() && provider.url != nullptr) {
-    throw machine_lacks("{} needs a key. Set {}.", settings.model, join(variables, " or "));
-  }
-  if (!is_printable(endpoint.key)) {
-    throw machine_lacks("{} holds a space or a character that no key has. Set it to the key alone.",
-                        endpoint.key_variable);
-  }
-  if (!endpoint.key.empty() && !url.encrypted && !url.loopback) {
-    log::warning(fmt::format("{} goes to {} unencrypted.", endpoint.key_variable, url.origin));
+  add_credentials(endpoint, provider);
+  const bool has_secret = !endpoint.key.empty() || !endpoint.token_command_variable.empty() ||
+                          !endpoint.extra_headers.empty();
+  if (has_secret && !url.encrypted && !url.loopback) {
+    log::warning(
+        fmt::format("the credentials for {} go to {} unencrypted.", settings.model, url.origin));
   }
   return endpoint;
 }

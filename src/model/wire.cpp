@@ -6,6 +6,7 @@ namespace hawkeye::wire {
 namespace {
 
 constexpr int kDepthLimit = 64;
+constexpr size_t kEscapeBytes = 6;
 constexpr double kCountLimit = 0x1p40;
 
 bool too_deep(std::string_view text) {
@@ -25,11 +26,35 @@ bool too_deep(std::string_view text) {
   return false;
 }
 
+/// Whether the text starts with an escape \uDXYZ, with one of `digits` for X.
+bool starts_with_surrogate(std::string_view text, std::string_view digits) {
+  return text.size() >= kEscapeBytes && (text.starts_with("\\ud") || text.starts_with("\\uD")) &&
+         digits.find(text[3]) != std::string_view::npos;
+}
+
+/// A tokenizer can end a piece in the middle of a character, and the parser would refuse it all.
+std::string with_valid_characters(std::string_view raw) {
+  constexpr std::string_view kHigh = "89abAB";
+  constexpr std::string_view kLow = "cdefCDEF";
+  std::string text = Value::parse(dump(raw)).get<std::string>();
+  for (size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {
+    const std::string_view rest = std::string_view(text).substr(at);
+    const bool high = starts_with_surrogate(rest, kHigh);
+    if (high && starts_with_surrogate(rest.substr(kEscapeBytes), kLow)) {
+      at += kEscapeBytes;
+    } else if (high || starts_with_surrogate(rest, kLow)) {
+      text.replace(at, kEscapeBytes, "\\ufffd");
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 std::optional<Value> parse(std::string_view text) {
   if (too_deep(text)) return std::nullopt;
   Value value = Value::parse(text, nullptr, false);
+  if (value.is_discarded()) value = Value::parse(with_valid_characters(text), nullptr, false);
   if (value.is_discarded()) return std::nullopt;
   return value;
 }
@@ -61,6 +86,14 @@ const Value& list(const Value& object, const char* name) {
   return value.is_array() ? value : empty;
 }
 
+std::string joined_text(const Value& object, const char* name) {
+  std::string joined = text(object, name);
+  for (const auto& part : list(object, name)) {
+    joined += part.is_string() ? part.get<std::string>() : text(part, "text");
+  }
+  return joined;
+}
+
 void append(Value& object, const char* name, std::string_view more) {
   if (!object.is_object()) object = Value::object();
   Value& target = object[name];
@@ -74,8 +107,10 @@ std::string elements(const Value& array) {
 }
 
 std::optional<Value> arguments(std::string_view text) {
-  std::optional<Value> value = parse(text);
-  if (value && !value->is_object()) value.reset();
+  // Not mended as parse() does it: some protocols send the text itself back.
+  if (too_deep(text)) return std::nullopt;
+  Value value = Value::parse(text, nullptr, false);
+  if (!value.is_object()) return std::nullopt;
   return value;
 }
 

@@ -15,7 +15,8 @@ namespace hawkeye::wire {
 /// Keeps the order of keys, so that a message goes back as it came.
 using Value = nlohmann::ordered_json;
 
-/// Nothing if it is not JSON, or is nested deeply enough to exhaust the stack.
+/// Nothing if it is not JSON, or is nested deeply enough to exhaust the stack. Invalid UTF-8
+/// and halves of surrogate pairs read as U+FFFD.
 std::optional<Value> parse(std::string_view text);
 std::string dump(const Value& value);
 
@@ -25,6 +26,9 @@ std::string text(const Value& object, const char* name);
 int64_t count(const Value& object, const char* name);
 /// The field if it is an array, else an empty array.
 const Value& list(const Value& object, const char* name);
+
+/// The text of a field that is a string, or a list of parts with a `text` each.
+std::string joined_text(const Value& object, const char* name);
 
 /// Adds to the end of a string field, which need not exist yet.
 void append(Value& object, const char* name, std::string_view more);

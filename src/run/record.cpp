@@ -110,6 +110,7 @@ Error voided(const RunRecord& run, const std::string& files) {
 bool Step::productive() const { return std::ranges::any_of(answers, &Answered::productive); }
 
 bool Step::complete() const {
+  if (reply.outcome == Outcome::kRefused) return true;
   if (!reply.has_message() && reply.outcome != Outcome::kMalformed) return true;
   return answers.size() >= std::max<size_t>(reply.message.calls.size(), 1);
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/chrono.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -42,8 +43,10 @@ off_t intact_length(const fs::path& file) {
 }
 
 Error cannot_write(const fs::path& folder, int cause) {
-  return machine_lacks("cannot write {}: {}. Make room, or check the folder's permissions.",
-                       run_log_file(folder).string(), std::strerror(cause));
+  return machine_lacks("cannot write {}: {}. {}", run_log_file(folder).string(),
+                       std::strerror(cause),
+                       cause == EFBIG ? "Raise the limit on a file's size, `ulimit -f`."
+                                      : "Make room, or check the folder's permissions.");
 }
 
 }  // namespace
@@ -151,14 +154,15 @@ void Run::append(Event event) {
   const std::scoped_lock lock(mutex_);
   const double now = seconds();
   const std::string line = to_text(event_to_json(event, now)) + '\n';
-  if (!write_all(log_.get(), line)) {
+  // A reply is the one thing that costs money to get again, so it also survives a power cut. A
+  // network file system may tell only then that it is full.
+  const bool syncs = std::holds_alternative<Replied>(event);
+  if (!write_all(log_.get(), line) || (syncs && ::fdatasync(log_.get()) != 0 && errno != EINVAL)) {
     const int cause = errno;
     std::ignore = ::ftruncate(log_.get(), log_size_);
     throw cannot_write(record_.folder, cause);
   }
   log_size_ += std::ssize(line);
-  // A reply is the one thing that costs money to get again, so it also survives a power cut.
-  if (std::holds_alternative<Replied>(event)) ::fdatasync(log_.get());
 
   if (const auto* next = std::get_if<Briefed>(&event)) {
     // The log keeps the conversation that this one replaces. Memory need not.
@@ -184,6 +188,10 @@ int Run::add_candidate(Attempt attempt, const std::string& source) {
 void Run::reserve_space() {
   constexpr off_t kReserve = 4 << 20;
   const std::scoped_lock lock(mutex_);
+  if (rlimit size{}; ::getrlimit(RLIMIT_FSIZE, &size) == 0 &&
+                     size.rlim_cur < static_cast<rlim_t>(log_size_ + kReserve)) {
+    throw cannot_write(record_.folder, EFBIG);
+  }
   // A file system that cannot reserve space is no reason to stop.
   if (::fallocate(log_.get(), FALLOC_FL_KEEP_SIZE, log_size_, kReserve) != 0 &&
       (errno == ENOSPC || errno == EDQUOT)) {

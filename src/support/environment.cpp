@@ -39,7 +39,10 @@ std::vector<std::string> environment_without_keys() {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const std::string_view name = text.substr(0, text.find('='));
-    if (!contains(name, "API_KEY") && !name.ends_with("_AUTH_TOKEN")) kept.emplace_back(text);
+    const bool is_key = contains(name, "API_KEY") || name.ends_with("_AUTH_TOKEN");
+    const bool stands_for_key = name.starts_with("HAWKEYE_") &&
+                                (name.ends_with("_HEADERS") || name.ends_with("_TOKEN_COMMAND"));
+    if (!is_key && !stands_for_key) kept.emplace_back(text);
   }
   return kept;
 }

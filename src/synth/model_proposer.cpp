@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "model/refusal.hpp"
 #include "support/assets.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
@@ -58,6 +59,9 @@ class ModelProposer : public Proposer {
     }});
     usage_ += reply.usage;
     usage_ += reply.wasted;
+    if (reply.outcome == Outcome::kRefused) {
+      throw refusal_error(model_.settings().model, reply.detail);
+    }
     if (!reply.has_message()) {
       if (reply.outcome == Outcome::kContextOverflow && conversation_->messages().size() == 1) {
         throw machine_lacks("the model's context window is too small: {}. Give it a larger one.",

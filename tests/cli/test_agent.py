@@ -25,7 +25,7 @@ def test_every_reply_gets_an_answer_and_only_work_counts_as_a_turn(hawkeye, tmp_
         (call("edit_kernel", old="call", new="c"), "more than once"),
         ([call("edit_kernel", old="absent", new="c"), call("evaluate")], "Not evaluated"),
         ("", "did nothing"),
-        (Reply(text="No.", finish="refusal"), "refusal"),
+        ("No.", "did nothing"),
         ("```\na\n```\n```\nb\n```", "several code blocks"),
         (call("write_kernel", source="x" * (2**20 + 1)), "over the limit"),
         (call("read_header", name="../../op.py"), "no header"),

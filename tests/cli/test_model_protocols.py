@@ -73,7 +73,7 @@ def test_a_resumed_tool_conversation_is_valid_for_the_sdk(hawkeye, tmp_path, pro
         Reply("Two at once: é✓", attempt(kernel()), "thought 0", cached_tokens=60, piece=50),
         Reply(calls=[Call("write_kernel", '{"sou')], finish="length"),
         "",
-        Reply(f"No. Your key is {KEY}", finish="refusal"),
+        f"Your key is {KEY}",
         Reply(calls=[read], reasoning="thought 4"),
         Fault(401, f"Revoked: {KEY}"),
         read,

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "samples.hpp"
+#include "support/error.hpp"
 #include "support/text.hpp"
 
 namespace hawkeye::samples {
@@ -51,6 +52,55 @@ TEST(Chat, AGatewaysReasoningGoesBackWhole) {
           .reply;
   EXPECT_EQ(Json::parse(reply.message.native)["reasoning_details"],
             Json::parse(R"([{"type":"reasoning.text","text":"ab","signature":"S"}])"));
+}
+
+TEST(Chat, ContentMayBeAListOfParts) {
+  const Reply reply =
+      read_events(
+          "local",
+          {R"({"choices":[{"delta":{"content":[{"type":"thinking","thinking":[{"type":"text","text":"hm"}]}]}}]})",
+           R"({"choices":[{"delta":{"content":[{"type":"text","text":"a"},{"type":"text","text":"b"}]}}]})",
+           R"({"choices":[{"delta":{"content":"c"}}]})", "[DONE]"})
+          .reply;
+  EXPECT_EQ(reply.message.text, "abc");
+  EXPECT_EQ(reply.message.reasoning, "hm");
+  EXPECT_EQ(
+      Json::parse(reply.message.native)["content"],
+      Json::parse(
+          R"([{"type":"thinking","thinking":[{"type":"text","text":"hm"}]},{"type":"text","text":"abc"}])"));
+}
+
+TEST(AnyProvider, ABrokenCharacterCostsOnlyItself) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"\xC3", "\uFFFD"},
+      {R"(\ud83d)", "\uFFFD"},
+      {R"(\udE00\ud83d\ude00\\ud83d)", "\uFFFD\U0001F600\\ud83d"}};
+  for (const auto& provider : kProviders) {
+    for (const auto& [sent, kept] : cases) {
+      const auto [failure, reply] =
+          read(provider, {replace_all(stream_of(events(provider)), "é", sent)});
+      EXPECT_FALSE(failure) << provider;
+      EXPECT_EQ(reply.message.text, "n" + kept + " ✓") << provider;
+    }
+  }
+}
+
+TEST(Messages, TheEffortIsCheckedAgainstTheModelsDescription) {
+  const auto thinking_for = [](const char* effort, const char* capabilities) {
+    const auto protocol = make_protocol({.provider = "anthropic", .effort = effort});
+    protocol->learn({{"capabilities", wire::Value::parse(capabilities)}});
+    return wire::text(protocol->request({"", {}})["thinking"], "type");
+  };
+  EXPECT_EQ(thinking_for("none", "{}"), "disabled");
+  EXPECT_EQ(
+      thinking_for(
+          "none",
+          R"({"thinking":{"types":{"disabled":{"supported":false},"between_tools":{"supported":true}}}})"),
+      "between_tools");
+  EXPECT_THROW(thinking_for("none", R"({"thinking":{"types":{"disabled":{"supported":false}}}})"),
+               Error);
+  EXPECT_THROW(thinking_for("max", R"({"effort":{"max":{"supported":false}}})"), Error);
+  EXPECT_EQ(thinking_for("low", R"({"effort":{"max":{"supported":false}}})"), "adaptive");
 }
 
 TEST(Responses, ReasoningThatNothingFollowsIsLeftOut) {

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 
@@ -77,6 +78,7 @@ TEST_F(Settings, BadValuesAreRefused) {
            R"({"model":"local/a","base_url":"localhost:1"})",
            R"({"model":"local/a","base_url":"file:///tmp"})",
            R"({"model":"local/a","base_url":"http://user:secret@localhost:1"})",
+           R"({"model":"local/a","base_url":"http://localhost:1/v1?a=b&api-key=secret"})",
            R"({"model":"gemini/a","effort":"max"})",
            R"({"model":"openai/a","idle_timeout_seconds":0})",
            R"({"model":"openai/a","prices":{"input":-1}})",
@@ -100,6 +102,19 @@ TEST_F(Settings, ABaseUrlMayLeaveOutTheVersion) {
   EXPECT_EQ(url("anthropic/a", "/v1"), "/v1");
   EXPECT_EQ(url("gemini/a", ""), "/v1beta");
   EXPECT_EQ(find_endpoint({.model = "gemini/a"}).key, "key");
+}
+
+TEST_F(Settings, HeadersAndTokensReachOneProviderAndNoChild) {
+  set("OPENAI_API_KEY", "key");
+  set("HAWKEYE_LOCAL_HEADERS", "A: secret");
+  set("HAWKEYE_LOCAL_TOKEN_COMMAND", "echo secret");
+  const Endpoint other = find_endpoint({.model = "openai/a"});
+  EXPECT_TRUE(other.extra_headers.empty() && other.token_command_variable.empty());
+  EXPECT_EQ(environment_without_keys().size(), 1U);
+  for (const char* bad : {"secret", "A:", ": b", "A: b\rB: c"}) {
+    set("HAWKEYE_OPENAI_HEADERS", bad);
+    EXPECT_THROW(find_endpoint({.model = "openai/a"}), Error) << bad;
+  }
 }
 
 TEST_F(Settings, AKeyCannotAddAHeader) {
