@@ -272,6 +272,7 @@ std::string system_prompt(const Search& search) {
       {{"interface", fenced(interface)},
        {"target", trim(prompts.text("target_" + architecture.target + ".md",
                                     {{"flags", join(architecture.flags, " ")}}))},
+       {"tuning", prompts.text(settings.tune_seconds > 0 ? "tuner_on" : "tuner_off")},
        {"libraries",
         prompts.text(settings.op.allow_libraries ? "libraries_allowed" : "libraries_refused")},
        {"tf32", prompts.text(settings.op.allow_tf32 ? "tf32_allowed" : "tf32_refused")},

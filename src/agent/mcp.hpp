@@ -38,6 +38,7 @@ class McpSession {
   std::vector<ToolSpec> tools_;
   std::map<std::string, Workers> workers_;
 
+  std::string failure_;  ///< Why no op is open, if one failed.
   std::unique_ptr<Run> run_;
   std::unique_ptr<Search> search_;
   std::unique_ptr<Toolbox> toolbox_;

@@ -155,8 +155,11 @@ class McpServer {
     if (running_ && running_->id == id) cancelled_ = true;
   }
 
-  /// Calls that came before the end of input are still answered.
+  /// Calls that came before the end of input are still answered. A client that gave up on a call
+  /// gets its result by repeating it: done again, the call would time out again.
   void run_calls() {
+    Json unclaimed_call;
+    ToolResult result;
     std::unique_lock lock(mutex_);
     while (true) {
       changed_.wait(lock, [&] { return closing_ || !waiting_.empty(); });
@@ -167,12 +170,17 @@ class McpServer {
       const Json client = member(
           client_.is_null() ? request.meta("io.modelcontextprotocol/clientInfo") : client_, "name");
       lock.unlock();
-      const ToolResult result =
-          session_.call(request.params["name"], member(request.params, "arguments"),
-                        client.is_string() ? client.get<std::string>() : "client");
+      const Json call = Json::array({request.params["name"], member(request.params, "arguments")});
+      if (std::exchange(unclaimed_call, nullptr) != call) {
+        result = session_.call(call[0], call[1],
+                               client.is_string() ? client.get<std::string>() : "client");
+      }
       lock.lock();
       running_.reset();
-      if (cancelled_) continue;
+      if (cancelled_) {
+        if (!result.error) unclaimed_call = call;
+        continue;
+      }
       respond(request, {{"content", Json::array({{{"type", "text"}, {"text", result.text}}})},
                         {"isError", result.error}});
     }

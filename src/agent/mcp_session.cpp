@@ -26,7 +26,10 @@ ToolResult McpSession::call(const std::string& name, const Json& arguments,
                             const std::string& client) {
   try {
     if (name == "open_op") return open_op(arguments);
-    if (!toolbox_) return {.text = "No op is open. Call open_op first.", .error = true};
+    if (!toolbox_) {
+      const std::string cause = failure_.empty() ? "" : " The last one failed: " + failure_;
+      return {.text = "No op is open. Call open_op first." + cause, .error = true};
+    }
     return use_tool(name, arguments, client);
   } catch (const std::exception& error) {
     std::string text = error.what();
@@ -37,6 +40,7 @@ ToolResult McpSession::call(const std::string& name, const Json& arguments,
                           fs::absolute(run_->record().folder).string());
     }
     close();
+    failure_ = text;
     return {.text = text, .error = true};
   }
 }
@@ -47,6 +51,7 @@ const Workers& McpSession::workers_for(const std::string& arch) {
 }
 
 void McpSession::close() {
+  failure_.clear();
   toolbox_.reset();
   search_.reset();
   run_.reset();

@@ -64,6 +64,7 @@ const std::vector<std::pair<std::string, Toolbox::Tool>>& Toolbox::table() {
 std::vector<std::string> Toolbox::names(const RunSettings& settings) {
   std::vector<std::string> offered;
   for (const auto& [name, tool] : table()) {
+    if (name == "tune" && settings.tune_seconds <= 0) continue;
     if (name == "read_cell" && !settings.shows_grid()) continue;
     if (name == "read_document" && !settings.shows_documents()) continue;
     offered.push_back(name);
@@ -91,8 +92,7 @@ Step Toolbox::answer_latest_reply() {
     {
       const auto run = search_.run().view();
       const AgentState& state = run->agents.at(agent_);
-      if (std::exchange(conversation_, state.conversation) != state.conversation)
-        headers_shown_.clear();
+      conversation_ = state.conversation;
       step_ = run->conversation(conversation_).steps.back();
       draft_ = state.draft;
       turn_ = run->turns + (step_.productive() ? 0 : 1);
@@ -142,7 +142,6 @@ Answered Toolbox::answer_text() {
 
   const char* note = blocks.empty() ? "no_action" : "several_blocks";
   if (reply.outcome == Outcome::kTruncated) note = "truncated";
-  if (reply.outcome == Outcome::kRefused) note = "refused";
   if (reply.outcome == Outcome::kMalformed) note = "malformed";
   Answered answer = failed(search_.prompts().text(note));
   answer.malformed = true;
@@ -259,7 +258,6 @@ Answered Toolbox::tune(const Json& arguments) {
   if (!search_.run().view()->candidate(base.candidate).latest().correct()) {
     return decline("only a correct kernel can be.");
   }
-  if (search_.settings().tune_seconds <= 0) return decline("the tuner is off in this run.");
   if (find_knobs(draft_.source).empty()) {
     return decline("it has no line like `constexpr int kStages = 3;  // tune: 2, 3, 4`.");
   }

@@ -16,7 +16,7 @@ class Toolbox {
   /// `cancelled` stops a sweep early.
   Toolbox(Search& search, int agent, size_t header_bytes, std::function<bool()> cancelled);
 
-  /// Those that make sense with the run's --context.
+  /// Those that make sense with the run's --context and --tune-time.
   static std::vector<std::string> names(const RunSettings& settings);
 
   /// Carries out what is still owed to the agent's latest reply, and logs each answer. Returns the
@@ -60,6 +60,7 @@ class Toolbox {
   const LibraryKernel* library_kernel_named(const std::string& name) const;
   Answered no_such_kernel(const std::string& name) const;
   std::string with_headers(std::string text);
+  bool was_shown(const std::string& passage) const;
   bool note_shown(const std::string& header);
 
   Search& search_;
@@ -72,7 +73,6 @@ class Toolbox {
   int turn_ = 0;
   Step step_;
   Draft draft_;
-  std::set<std::string> headers_shown_;  ///< In this conversation.
   std::set<std::string> headers_in_reply_;
 };
 

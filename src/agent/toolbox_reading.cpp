@@ -28,9 +28,18 @@ std::string requested_page(std::string_view text, const Json& arguments) {
 
 }  // namespace
 
+/// From the record, so that it also holds after a resume.
+bool Toolbox::was_shown(const std::string& passage) const {
+  const auto run = search_.run().view();
+  return std::ranges::any_of(run->conversation(conversation_).steps, [&](const Step& step) {
+    return std::ranges::any_of(step.answers, [&](const Answered& answer) {
+      return contains(answer.result.text, passage);
+    });
+  });
+}
+
 /// False if an answer to this same reply holds the header already.
 bool Toolbox::note_shown(const std::string& header) {
-  headers_shown_.insert(header);
   return headers_in_reply_.insert(header).second;
 }
 
@@ -42,7 +51,7 @@ std::string Toolbox::with_headers(std::string text) {
     const auto header = search_.shelf().headers().find(name);
     if (header == search_.shelf().headers().end() || std::ranges::count(name, '/') < 2) continue;
     const std::string body = trim(header->second);
-    if (headers_shown_.contains(name)) {
+    if (was_shown(body)) {
       text = replace_all(text, body, "// Shown earlier.");
     } else if (contains(text, body)) {
       note_shown(name);

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import subprocess
+import time
 
 import pytest
 from affine import events, kernel, write_op
@@ -53,17 +54,31 @@ def test_an_older_client_gets_the_tools_and_its_mistakes_as_results(hawkeye, tmp
         assert await use("evaluate") == (True, "No op is open. Call open_op first.")
         error, text = await use("open_op", path="absent.py")
         assert error and "absent.py" in text
+        assert "absent.py" in (await use("evaluate"))[1]
 
     with_client(hawkeye, tmp_path, "legacy", work)
 
 
+def request(number, method, **params):
+    return json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
+
+
+def cancel(number):
+    return json.dumps({"method": "notifications/cancelled", "params": {"requestId": number}})
+
+
+def test_a_call_that_timed_out_gives_its_result_when_repeated(hawkeye, tmp_path):
+    opening = {"name": "open_op", "arguments": {"path": str(write_op(tmp_path)), "out": "run"}}
+    process = hawkeye.start(*FLAGS, "--no-library", "--compile-only", stdin=subprocess.PIPE)
+    print(request(1, "tools/call", **opening), file=process.stdin, flush=True)
+    while not (tmp_path / "run").exists() and process.poll() is None:
+        time.sleep(0.01)
+    lines = [cancel(1), request(2, "tools/call", **opening), ""]
+    response = json.loads(process.communicate("\n".join(lines), timeout=120)[0])
+    assert response["id"] == 2 and "hawkeye_run" in response["result"]["content"][0]["text"]
+
+
 def test_bad_messages_get_errors_and_cancelled_calls_no_response(hawkeye, tmp_path):
-    def request(number, method, **params):
-        return json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
-
-    def cancel(number):
-        return json.dumps({"method": "notifications/cancelled", "params": {"requestId": number}})
-
     lines = [
         "{not json",
         request(1, "no/such"),
