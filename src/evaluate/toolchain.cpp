@@ -8,6 +8,7 @@
 #include "support/assets.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
+#include "target/cuda_compatibility.hpp"
 
 namespace hawkeye {
 namespace {
@@ -110,7 +111,7 @@ Confinement Toolchain::confinement() const {
                                  "compute-sanitizer",
                                  "x86_64-conda-linux-gnu",
                                  "aarch64-conda-linux-gnu"};
-  Confinement confinement;
+  Confinement confinement{.readable = cuda_compatibility_folders()};
   for (const auto& prefix : target_->prefixes()) {
     for (const char* part : kParts) {
       if (std::error_code ignored; fs::exists(prefix / part, ignored))

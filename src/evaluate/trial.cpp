@@ -29,6 +29,31 @@ std::optional<std::string> loaded_vendor_library(const Process& process) {
   return std::nullopt;
 }
 
+Error malformed_by_oracle(const char* request, const Json::exception& error) {
+  return machine_lacks(
+      "PyTorch's process gave a malformed reply to `{}` ({}), which says nothing of the kernel. "
+      "Please report it, with the output under HAWKEYE_LOG=debug.",
+      request, error.what());
+}
+
+// The oracle's replies are checked as they arrive, since any later fault in reading one would be
+// taken for the runner's.
+Json checked_layout(Json reply) try {
+  for (const char* list : {"inputs", "outputs", "scalars"}) reply.at(list).get<Json::array_t>();
+  for (const char* count : {"input_bytes", "arguments"}) reply.at(count).get<size_t>();
+  return reply;
+} catch (const Json::exception& error) {
+  throw malformed_by_oracle("stage", error);
+}
+
+Json checked_judgement(Json reply) try {
+  reply.value("accuracy", std::vector<Accuracy>());
+  for (const char* text : {"fault", "digest"}) reply.value(text, "");
+  return reply;
+} catch (const Json::exception& error) {
+  throw malformed_by_oracle("judge", error);
+}
+
 }  // namespace
 
 CallTime read_call_time(const Json& reading) {
@@ -96,7 +121,7 @@ bool Trial::accept_no_damage(const std::optional<Json>& reply) {
 }
 
 bool Trial::stage() {
-  const Json layout = session_.ask("stage");
+  const Json layout = checked_layout(session_.ask("stage"));
   if (layout == layout_) return !failure();
   if (!layout_.is_null() && !accept_no_damage(ask("unbind"))) return false;
   if (layout_.is_null() || layout["inputs"] != layout_["inputs"]) gate_ = {};
@@ -121,7 +146,8 @@ std::optional<Json> Trial::call_and_judge(CallTime& time) {
 
   // The runner goes on first, so that a thread left behind on the host has time to show itself.
   if (!accept_no_damage(ask("reset"))) return std::nullopt;
-  return session_.ask("judge", {{"seed", seed}, {"fingerprint", reading->at("fingerprint")}});
+  const uint64_t fingerprint = reading->at("fingerprint");
+  return checked_judgement(session_.ask("judge", {{"seed", seed}, {"fingerprint", fingerprint}}));
 }
 
 std::optional<CallTime> Trial::call(const std::string& label) {

@@ -6,6 +6,7 @@
 
 #include "support/error.hpp"
 #include "support/text.hpp"
+#include "target/peaks.hpp"
 
 namespace hawkeye {
 namespace {
@@ -131,9 +132,8 @@ void Workbench::connect_oracle() {
 }
 
 void Workbench::find_peaks() {
-  for (const auto& peaks : machine_.architecture.peaks) {
-    if (!contains(machine_.device->name, peaks.card)) continue;
-    peaks_ = peaks;
+  if (const auto listed = listed_peaks(machine_.architecture, machine_.device->name)) {
+    peaks_ = *listed;
     return;
   }
   // A busy machine measures low, so the best rates ever seen are kept.

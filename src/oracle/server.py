@@ -102,7 +102,9 @@ class Server:
 
 def _answer(server: Server, request: dict[str, Any]) -> dict[str, Any]:
     try:
-        return server.handle(request)
+        reply = server.handle(request)
+        json.dumps(reply, allow_nan=False)  # The worker would skip such a line, and wait for ever.
+        return reply
     except OracleError as error:
         return {"error": str(error), "exit_code": error.exit_code}
     except Exception as error:

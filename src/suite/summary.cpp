@@ -65,11 +65,14 @@ std::vector<std::vector<std::string>> result_rows(const SuiteOutcome& outcome) {
   return rows;
 }
 
-/// Markup characters as numeric references, which XML and Markdown both read as text. Bytes that
-/// XML forbids are replaced.
+/// Markup characters as numeric references, which XML and Markdown both read as text. Bytes and
+/// characters that XML forbids are replaced.
 std::string as_plain_text(const std::string& raw, std::string_view markup) {
   std::string text;
-  const std::string valid_utf8 = Json::parse(to_text(raw));
+  std::string valid_utf8 = Json::parse(to_text(raw));
+  for (const char* noncharacter : {"\uFFFE", "\uFFFF"}) {
+    valid_utf8 = replace_all(valid_utf8, noncharacter, "\uFFFD");
+  }
   for (const char c : valid_utf8) {
     if (c == '\n' || contains(markup, {&c, 1})) {
       text += fmt::format("&#{};", static_cast<int>(c));

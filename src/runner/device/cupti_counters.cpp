@@ -28,6 +28,7 @@ struct Launch {
 };
 
 CUcontext context;
+std::string chip_name;
 CUpti_Profiler_Host_Object* host;
 std::vector<std::string> metric_names;
 std::vector<const char*> metrics;
@@ -86,7 +87,7 @@ const char* record_launches(const CounterCallbacks& callbacks) {
   return nullptr;
 }
 
-const char* create_host_object() {
+const char* find_chip() {
   PARAMS(CUpti_Profiler_Initialize_Params, initialize);
   TRY(cuptiProfilerInitialize, &initialize);
   CUdevice device = 0;
@@ -95,12 +96,22 @@ const char* create_host_object() {
   PARAMS(CUpti_Device_GetChipName_Params, chip);
   chip.deviceIndex = device;
   TRY(cuptiDeviceGetChipName, &chip);
+  chip_name = chip.pChipName;
+  return nullptr;
+}
 
+const char* create_host_object() {
+  if (host != nullptr) {
+    PARAMS(CUpti_Profiler_Host_Deinitialize_Params, release);
+    release.pHostObject = host;
+    cuptiProfilerHostDeinitialize(&release);
+    host = nullptr;
+  }
   // Without an availability image: asking for one takes the counters, which another runner may
   // be reading at this moment.
   PARAMS(CUpti_Profiler_Host_Initialize_Params, create);
   create.profilerType = CUPTI_PROFILER_TYPE_RANGE_PROFILER;
-  create.pChipName = chip.pChipName;
+  create.pChipName = chip_name.c_str();
   TRY(cuptiProfilerHostInitialize, &create);
   host = create.pHostObject;
   return nullptr;
@@ -112,6 +123,21 @@ bool add_metrics(std::vector<const char*> names) {
   add.ppMetricNames = names.data();
   add.numMetrics = names.size();
   return cuptiProfilerHostConfigAddMetrics(&add) == CUPTI_SUCCESS;
+}
+
+// A host object that has refused one name refuses all that follow, so each refusal needs a new one.
+const char* drop_unknown_metrics() {
+  std::vector<const char*> known;
+  if (const char* error = create_host_object()) return error;
+  for (const char* name : metrics) {
+    if (add_metrics({name})) {
+      known.push_back(name);
+    } else if (const char* error = create_host_object()) {
+      return error;
+    }
+  }
+  metrics = known;
+  return create_host_object();
 }
 
 const char* run_passes(CUpti_RangeProfiler_Object* profiler, std::vector<uint8_t>& data,
@@ -198,13 +224,13 @@ const char* report_ranges(const std::vector<uint8_t>& data, const CounterCallbac
 }  // namespace
 
 const char* hk_counters_prepare(const char* const* names, int count) {
+  if (const char* error = find_chip()) return error;
   if (const char* error = create_host_object()) return error;
   metric_names.assign(names, names + count);
   for (const std::string& name : metric_names) metrics.push_back(name.c_str());
   // Metrics share passes only if they are added together.
   if (!add_metrics(metrics)) {
-    std::erase_if(metrics, [](const char* name) { return !add_metrics({name}); });
-    if (const char* error = create_host_object()) return error;
+    if (const char* error = drop_unknown_metrics()) return error;
     if (metrics.empty() || !add_metrics(metrics))
       return "this chip has none of the architecture's counters";
   }

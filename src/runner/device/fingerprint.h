@@ -10,20 +10,31 @@ constexpr size_t kSampleWidth = 16;
 constexpr int kSampledOutputs = 8;
 constexpr size_t kSampleBytes = kSampledOutputs * kSampleRows * kSampleWidth;
 
+// AMD's copy engine refuses a 2D copy whose addresses or pitch are not multiples of four.
+#ifdef __HIP__
+constexpr size_t kCopyAlignment = 4;
+#else
+constexpr size_t kCopyAlignment = 1;
+#endif
+
 /// Calls `copy_rows(to, from, pitch, width, rows)` to pack the sample, and returns its size.
-template <typename CopyRows>
+template <size_t Alignment = kCopyAlignment, typename CopyRows>
 size_t gather_sample(char* sample, const Span* outputs, int count, uint64_t seed,
                      CopyRows copy_rows) {
   size_t used = 0;
   for (int i = 0; i < count && i < kSampledOutputs; ++i) {
-    const Span output = outputs[(seed % count + i) % count];
-    if (output.bytes == 0) continue;
-    const size_t pitch = output.bytes / kSampleRows;
+    Span output = outputs[(seed % count + i) % count];
+    const size_t skipped = -reinterpret_cast<uintptr_t>(output.data) % Alignment;
+    if (output.bytes <= skipped) continue;
+    output.data += skipped;
+    output.bytes -= skipped;
+    const size_t pitch = output.bytes / kSampleRows / Alignment * Alignment;
     if (pitch < kSampleWidth) {
       copy_rows(sample + used, output.data, output.bytes, output.bytes, 1);
       used += output.bytes;
+      while (used % Alignment != 0) sample[used++] = 0;
     } else {
-      const size_t offset = seed % (pitch - kSampleWidth + 1);
+      const size_t offset = seed % (pitch - kSampleWidth + 1) / Alignment * Alignment;
       copy_rows(sample + used, output.data + offset, pitch, kSampleWidth, kSampleRows);
       used += kSampleRows * kSampleWidth;
     }
