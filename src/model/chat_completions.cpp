@@ -147,7 +147,7 @@ class ChatDecoder : public Decoder {
   }
 
   Value content_to_send() {
-    const std::string text = text_or_filler(message());
+    std::string text = text_or_filler(message());
     if (thinking_parts_.empty()) return text;
     const auto text_part = [](const std::string& words) {
       return Value{{"type", "text"}, {"text", words}};
