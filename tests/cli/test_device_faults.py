@@ -28,6 +28,7 @@ def test_an_unknown_counter_costs_no_other(tmp_path):
     assert kept.split() == known
 
 
+@pytest.mark.slow
 def test_a_runner_may_read_the_compatibility_driver_and_nothing_beside_it(tmp_path):
     files = [tmp_path / "cuda/compat/libcuda.so.1", tmp_path / "cuda/other/libcuda.so.1"]
     for file in files:

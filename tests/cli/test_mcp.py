@@ -67,6 +67,7 @@ def cancel(number):
     return json.dumps({"method": "notifications/cancelled", "params": {"requestId": number}})
 
 
+@pytest.mark.slow
 def test_a_call_that_timed_out_gives_its_result_when_repeated(hawkeye, tmp_path):
     opening = {"name": "open_op", "arguments": {"path": str(write_op(tmp_path)), "out": "run"}}
     process = hawkeye.start(*FLAGS, "--no-library", "--compile-only", stdin=subprocess.PIPE)

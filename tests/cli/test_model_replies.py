@@ -3,6 +3,7 @@
 import json
 import resource
 
+import pytest
 from affine import attempt, events, kernel, write_op
 from model_server import KEYS, Fault, ModelServer, Reply, call
 
@@ -21,6 +22,7 @@ def test_a_refusal_ends_the_run_and_no_resume_repeats_it(hawkeye, tmp_path):
     assert events(tmp_path / "run", "reply")[0]["reply"]["outcome"] == "refused"
 
 
+@pytest.mark.slow
 def test_a_suite_does_not_put_a_refused_op_in_another_shape(hawkeye, tmp_path):
     entry = {"op": str(write_op(tmp_path)), "shapes": ["N=64", "N=128"], "baseline": "none"}
     hawkeye.write("suite.json", json.dumps({"version": 1, "ops": [entry]}))
@@ -52,6 +54,7 @@ def test_a_limit_on_file_size_stops_the_run_and_is_named(hawkeye, tmp_path):
     assert len(events(tmp_path / "run", "answer")) == 1
 
 
+@pytest.mark.slow
 def test_a_resumed_conversation_is_not_shown_a_header_again(hawkeye, tmp_path):
     read = call("read_cell", strategy="vectorized_memory")
     with ModelServer([read, Fault(401), read]) as server:
