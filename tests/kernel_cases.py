@@ -138,6 +138,29 @@ FAULTY = {
         "softmax", "outside its workspace", {"shape[0] * sizeof(float)": "shape[0]"}
     ),
     "expects_a_zeroed_workspace": wrong("softmax", "NaN", {"sums[r] = sum;": "sums[r] += sum;"}),
+    "keeps_its_first_address": wrong(
+        "softmax", "at other addresses", {"  float* y = data": "  static float* y = data"}
+    ),
+    "drops_the_threads_remainder": wrong(
+        "softmax",
+        "7 OpenMP threads",
+        {
+            TOP: f"{TOP}\n#include <omp.h>\n",
+            "stream, rows,": "stream, omp_get_max_threads() == 7 ? rows / 7 * 7 : rows,",
+        },
+        "cpu",
+    ),
+    "shares_static_scratch": wrong(
+        "softmax",
+        "a second thread",
+        {
+            TOP: SYSTEM,
+            "float* sums = static_cast<float*>(call->workspace);": "static float sums[1];",
+            "sums[r] = sum;": "sums[0] = sum; if (r % 16 == 0) usleep(2000);",
+            "/ sums[r]": "/ sums[0]",
+        },
+        "cpu",
+    ),
     "caches_by_pointer": wrong(
         "softmax",
         r"call 2\)",

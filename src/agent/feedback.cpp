@@ -72,6 +72,7 @@ std::string measurements(const Verdict& verdict) {
         output.output, output.norm_error, output.norm_tolerance, output.element_error,
         output.element_tolerance));
   }
+  if (!verdict.precision.empty()) lines.push_back("Precision: " + verdict.precision + ".");
   for (const auto& warning : verdict.warnings) lines.push_back("Warning: " + warning);
   return join(lines, "\n");
 }

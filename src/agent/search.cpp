@@ -51,10 +51,12 @@ Search::Search(Run& run, const Workers& workers, std::string label)
       taxonomy_(settings_.taxonomy),
       compiler_(workers.front()) {
   open(workers);
-  // Times from two kinds of device do not compare.
+  // Times from two kinds of device do not compare, and older checks proved less.
   const auto* best = run_.record().best();
   const auto& device = compiler_->machine().device;
-  if (best && device && best->latest().device != device->name) remeasure_best(Effort::kVerdict);
+  if (best && device &&
+      (best->latest().device != device->name || best->latest().checks_version < kChecksVersion))
+    remeasure_best(Effort::kVerdict);
 }
 
 void Search::open(const Workers& workers) {
@@ -159,8 +161,11 @@ int Search::submit(Attempt attempt, const std::string& source) {
     attempt.name = earlier.name;
   }
   const Stopwatch waited;
-  attempt.verdict = judge(evaluator_of(attempt.agent), {.source = source},
-                          attempt.name.empty() ? "evaluating" : attempt.name);
+  const auto holder = best();
+  attempt.verdict =
+      judge(evaluator_of(attempt.agent),
+            {.source = source, .best_us = holder ? holder->latest().time_us : std::nullopt},
+            attempt.name.empty() ? "evaluating" : attempt.name);
   attempt.evaluation_seconds = waited.seconds();
   return record(std::move(attempt), source);
 }

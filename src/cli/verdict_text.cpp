@@ -30,6 +30,7 @@ void add_time_rows(const Verdict& verdict, VerdictRows& rows) {
     rows.push_back({"speed-up", fmt::format("{:.2f}x the fastest baseline, as a geometric mean",
                                             *verdict.speedup)});
   }
+  if (!verdict.precision.empty()) rows.push_back({"precision", verdict.precision});
   if (verdict.roofline) rows.push_back({"roofline", describe_share(*verdict.roofline)});
 }
 
@@ -45,6 +46,15 @@ void add_check_rows(const Verdict& verdict, VerdictRows& rows) {
                                                                        : each.reference)});
   }
   if (!verdict.checks.empty()) rows.push_back({"passed on", join(verdict.checks, "; ")});
+  if (verdict.dropped_cases > 0) {
+    rows.push_back({"dropped", fmt::format("{} of the cases, on which the op itself fails or is "
+                                           "ill conditioned",
+                                           verdict.dropped_cases)});
+  }
+  if (!verdict.unvaried.empty()) rows.push_back({"unvaried", join(verdict.unvaried, ", ")});
+  const char* heading = "blind spots";
+  for (const auto& mutant : verdict.blind_spots)
+    rows.push_back({std::exchange(heading, ""), mutant});
   if (!verdict.memcheck.empty()) rows.push_back({"memcheck", verdict.memcheck});
   if (!verdict.device.empty()) {
     rows.push_back({"ran on", fmt::format("{} as {}; TF32 {}; vendor libraries {}", verdict.device,

@@ -16,6 +16,7 @@ namespace {
 constexpr double kMemoryCheckSeconds = 30;
 // No cache is this much faster than the memory behind it.
 constexpr double kImpossibleBandwidthMultiple = 30;
+constexpr double kClearlySlower = 1.1;
 
 Libraries libraries_of(const OpRequest& request) {
   return request.allow_libraries ? Libraries::kAllowed : Libraries::kForbidden;
@@ -111,9 +112,11 @@ class Examination {
     if (verdict_.correct()) {
       summarize_shapes(verdict_);
       summarize_launches(verdict_);
+      verdict_.precision = describe_precision(verdict_.accuracy);
       verdict_.roofline = achieved(floor_at(0), verdict_.shapes.front().time_us);
     } else {
       verdict_.shapes.clear();
+      verdict_.checks_version = 0;
     }
   }
 
@@ -134,6 +137,7 @@ class Examination {
   void examine(const std::vector<Entrant>& entrants) {
     const bool passed = stage("load", [&] { return load(entrants); }) &&
                         stage("verify", [&] { return verify(); }) && time() &&
+                        stage("verify", [&] { return verify_further(*entrants.front().runner); }) &&
                         trials_.front().conclude(libraries_of(op_.request));
     if (passed && !counters_for(bench_.machine(), candidate_).empty())
       stage("profile", [&] { return profile(entrants.front().build); });
@@ -171,13 +175,44 @@ class Examination {
     const auto counts = plan_.at("checks").get<std::vector<int>>();
     for (size_t shape = 0; shape < counts.size(); ++shape) {
       for (int check = 0; check < (screening ? 1 : counts[shape]); ++check) {
-        const std::string label =
-            session_.ask("choose", {{"shape", shape}, {"check", check}}).value("label", "");
-        if (label.empty()) continue;
-        if (!trials_.front().call(label)) return false;
-        add_unique(verdict_.checks, {label});
+        if (!call_on(session_.ask("choose", {{"shape", shape}, {"check", check}}))) return false;
       }
     }
+    return true;
+  }
+
+  bool may_become_best() const {
+    if (candidate_.effort == Effort::kScreen) return false;
+    Verdict timed{.shapes = verdict_.shapes};
+    summarize_shapes(timed);
+    return !candidate_.best_us ||
+           timed.time_interval_us.value_or(Interval{}).low < kClearlySlower * *candidate_.best_us;
+  }
+
+  /// The long tail: patterns of values, other addresses, thread counts and sizes.
+  bool verify_further(RunnerProcess& runner) {
+    if (!may_become_best()) return true;
+    runner.renew_time();
+    for (int number = 0;; ++number) {
+      const Json chosen = session_.ask("choose_further", {{"number", number}});
+      if (chosen.contains("done")) break;
+      if (!call_on(chosen)) return false;
+    }
+    const Json coverage = session_.ask("coverage");
+    coverage.at("dropped_cases").get_to(verdict_.dropped_cases);
+    coverage.at("unvaried").get_to(verdict_.unvaried);
+    coverage.at("mutants").get_to(verdict_.mutants);
+    coverage.at("blind_spots").get_to(verdict_.blind_spots);
+    verdict_.checks_version = kChecksVersion;
+    return true;
+  }
+
+  /// A case without a label was dropped.
+  bool call_on(const Json& chosen) {
+    const std::string label = chosen.value("label", "");
+    if (label.empty()) return true;
+    if (!trials_.front().call(label)) return false;
+    add_unique(verdict_.checks, {chosen.value("listed_as", label)});
     return true;
   }
 

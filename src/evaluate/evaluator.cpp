@@ -36,7 +36,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Effort, {{Effort::kVerdict, "verdict"},
                                       {Effort::kScreen, "screen"},
                                       {Effort::kFinal, "final"}})
 HAWKEYE_DEFINE_JSON(Machine, architecture, device, stand_in, cores)
-HAWKEYE_DEFINE_JSON(Candidate, source, effort, profile, extra_counters, listing, rivals)
+HAWKEYE_DEFINE_JSON(Candidate, source, effort, profile, extra_counters, listing, rivals, best_us)
 
 Evaluator::Evaluator(std::shared_ptr<Worker> worker, OpRequest op, const Progress& progress)
     : worker_(std::move(worker)), request_(std::move(op)) {

@@ -53,6 +53,8 @@ struct Candidate {
   bool listing = false;                     ///< Keep the disassembly in the verdict.
   /// Kernels to time in the same rounds, by the name that each gets in `baseline_us`.
   std::map<std::string, std::string> rivals;
+  /// The best time so far. A kernel that is clearly slower is spared the further cases.
+  std::optional<double> best_us;
 };
 HAWKEYE_DECLARE_JSON(Candidate);
 

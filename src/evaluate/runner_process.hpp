@@ -37,6 +37,9 @@ class RunnerProcess {
   /// Loads the kernel, from which moment the time and memory limits apply.
   bool load(const fs::path& library, size_t memory_limit);
 
+  /// Starts the time limit again.
+  void renew_time() { seconds_left_ = timeout_seconds_; }
+
   std::optional<Json> ask(const std::string& action, Json arguments = Json::object());
 
   void fail(Status status, std::string reason);

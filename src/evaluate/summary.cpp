@@ -1,6 +1,7 @@
 #include "evaluate/summary.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "evaluate/statistics.hpp"
 #include "support/text.hpp"
@@ -83,6 +84,20 @@ void summarize_launches(Verdict& verdict) {
        std::ranges::max_element(verdict.launches, {}, duration_of)->counters) {
     if (name.starts_with("launch__")) verdict.counters[name] = value;
   }
+}
+
+std::string describe_precision(const std::vector<Accuracy>& accuracy) {
+  // Another order of summation stays under this multiple, or far under the limit.
+  constexpr double kClearly = 16;
+  for (const auto& each : accuracy) {
+    if (each.own_norm_error > 0 && each.norm_error > kClearly * each.own_norm_error &&
+        each.norm_error * kClearly > each.norm_tolerance) {
+      return fmt::format(
+          "{} is coarser than its type: {:.0f} bits are right, and {:.0f} in PyTorch", each.output,
+          -std::log2(each.norm_error), -std::log2(each.own_norm_error));
+    }
+  }
+  return {};
 }
 
 std::optional<int> reward_of(const Verdict& verdict) {

@@ -16,6 +16,9 @@ void summarize_shapes(Verdict& verdict);
 /// Fills `counters` from `launches`.
 void summarize_launches(Verdict& verdict);
 
+/// Words for an output that is far less exact than PyTorch's; empty if there is none.
+std::string describe_precision(const std::vector<Accuracy>& accuracy);
+
 /// -1 unless correct; 3 if over 5% faster than eager and torch.compile; 2 if than eager; else 1.
 /// A margin counts only beyond the noise. None if nothing ran or a baseline that decides is
 /// missing.

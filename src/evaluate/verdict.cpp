@@ -37,7 +37,8 @@ HAWKEYE_DEFINE_JSON(Launch, kernel, counters)
 HAWKEYE_DEFINE_JSON(ScorecardRow, strategy, state, evidence)
 HAWKEYE_DEFINE_JSON(Verdict, status, reason, time_us, time_interval_us, baseline_us, speedups,
                     speedup, speedup_interval, reward, shapes, roofline, accuracy, checks, calls,
-                    memcheck, workspace_bytes, counters, launches, counters_note, code, scorecard,
+                    memcheck, workspace_bytes, precision, checks_version, dropped_cases, unvaried,
+                    mutants, blind_spots, counters, launches, counters_note, code, scorecard,
                     bottleneck, read_next, arch, device, allow_tf32, allow_libraries,
                     compiler_output, kernel_output, warnings, stage_seconds)
 

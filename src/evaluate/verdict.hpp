@@ -15,6 +15,9 @@ HAWKEYE_DECLARE_JSON(Status);
 /// As the JSON spells it: "compile_error".
 std::string to_string(Status status);
 
+/// Raised whenever the checks begin to refuse kernels that they passed before.
+constexpr int kChecksVersion = 2;
+
 /// A 95% confidence interval.
 struct Interval {
   double low = 0;
@@ -95,6 +98,14 @@ struct Verdict {
   int calls = 0;                    ///< Every one was verified.
   std::string memcheck;             ///< passed, or why it did not run; empty if not asked for.
   size_t workspace_bytes = 0;
+  std::string precision;  ///< Set if it is clearly coarser than its type, though within the limits.
+
+  // Set once it has passed the further cases too.
+  int checks_version = 0;
+  int dropped_cases = 0;                 ///< The op itself raised, overflowed or lost its accuracy.
+  std::vector<std::string> unvaried;     ///< Inputs that no case changed.
+  int mutants = 0;                       ///< Faulty versions of the op that were tried.
+  std::vector<std::string> blind_spots;  ///< Those that no case told from the op.
 
   /// Over the whole call: totals (".sum") are added up, and rates are weighted by duration.
   std::map<std::string, double> counters;

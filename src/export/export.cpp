@@ -40,6 +40,12 @@ const RecordedCandidate& choose_candidate(const RunRecord& run, const ExportOpti
                             "`hawkeye optimize --replay`, or export it as it is with --unverified.",
                             chosen->id, to_string(chosen->latest().status)));
   }
+  if (chosen->latest().correct() && chosen->latest().checks_version < kChecksVersion) {
+    log::warning(
+        fmt::format("candidate {} has not met all of today's checks. `hawkeye eval` on the "
+                    "export judges it again.",
+                    chosen->id));
+  }
   return *chosen;
 }
 

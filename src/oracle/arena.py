@@ -48,14 +48,22 @@ class Guard:
 class Layout:
     """Where each tensor of one problem lies. Inputs come first."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(
+        self, problem: Problem, moved: bool = False, threads: int = 0, twin: str = ""
+    ) -> None:
+        """`moved` gives each tensor another address. `threads` is OpenMP's count, if not 0.
+
+        With `twin` at "keep" the runner copies the call, and at "run" it makes that call from a
+        second thread, beside this one.
+        """
         self.problem = problem
+        self._threads, self._twin = threads, twin
         self.slots = problem.inputs + problem.outputs
         self.offsets: list[int] = []
         self.guards: list[Guard] = []
         end = 0
         for slot in self.slots:
-            offset = _round_up(end + GUARD_BYTES, ALIGNMENT)
+            offset = _round_up(end + GUARD_BYTES, ALIGNMENT) + moved * ALIGNMENT
             self.offsets.append(offset)
             self.guards.append(Guard(slot, offset - GUARD_BYTES, is_after=False))
             self.guards.append(Guard(slot, offset + slot.bytes, is_after=True))
@@ -80,6 +88,8 @@ class Layout:
             "outputs": slots[count:],
             "input_bytes": self.input_bytes,
             "arguments": self.problem.argument_count,
+            "threads": self._threads,
+            "twin": self._twin,
         }
 
 

@@ -71,7 +71,7 @@ class Baselines:
     def _check(self, name: str, results: list[torch.Tensor], case: Case) -> None:
         expected = [(slot.dtype, slot.shape) for slot in self._problem.results]
         agrees = [(t.dtype, t.shape) for t in results] == expected and all(
-            case.judge(i, t).passed for i, t in enumerate(results)
+            finding.passed for finding in case.following(results).judge_all(results)
         )
         if not agrees:
             self.warnings.append(

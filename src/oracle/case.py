@@ -1,17 +1,22 @@
 """One set of inputs, what the op makes of them, and how close a kernel has to come."""
 
 import math
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 
+from .alternatives import Alternatives
 from .compare import Errors, Yardstick
+from .decisions import SELECTING, Decisions, Steering, survey_decisions
+from .errors import OracleError
+from .own_check import has_own_check, objection_to
 from .precise import can_run_precisely, run_precisely
 from .problem import Inputs, Problem, Slot
 from .request import OpRequest
-from .tensors import COMPUTE_DTYPES, as_bytes, byte_count
-from .ties import tied_elements
+from .tensors import COMPUTE_DTYPES, byte_count, same_bytes
 
 # A kernel may err this many times as much as the op does in its own precision.
 OWN_ERROR_MULTIPLE = 3
@@ -31,6 +36,16 @@ ELEMENT_MULTIPLE = 8
 LOOSEST = Errors(norm=0.05, element=0.5)
 # A few roundings in float32, the type that kernels accumulate in.
 ACCUMULATION_NUDGE = 2**-22
+# On a pattern, a kernel may err as if its inputs were off by this much: one rounding of a 16-bit
+# intermediate, or a long sum's worth in a wider type.
+PATTERN_NUDGES = {
+    torch.float64: 2**-46,
+    torch.float32: 2**-18,
+    torch.float16: 2**-11,
+    torch.bfloat16: 2**-8,
+}
+# A few dozen roundings in float32: what is left of the floor when a step is small beside its start.
+LEAST_STEP_FLOOR = 2**-19
 # So small an output can be near zero by chance, which says nothing of the terms that made it.
 FEW_ELEMENTS = 256
 EXACT = Errors(0.0, 0.0)
@@ -61,6 +76,7 @@ class Expectation:
     tolerance: Errors
     also_right: list[torch.Tensor]
     nudged: bool = False
+    conditioning: Errors = EXACT
 
 
 @dataclass(frozen=True)
@@ -71,14 +87,30 @@ class Finding:
     passed: bool
     errors: Errors = EXACT
     tolerance: Errors = EXACT
+    settled: torch.Tensor | None = None  # The result, less what open decisions explain.
+    objection: str = ""  # From the op's own check.
 
 
 class Case:
-    def __init__(self, label: str, problem: Problem, inputs: Inputs, memory_bytes: int) -> None:
+    def __init__(
+        self,
+        label: str,
+        problem: Problem,
+        inputs: Inputs,
+        memory_bytes: int,
+        stepped: dict[int, set[int]] | None = None,
+        is_pattern: bool = False,
+    ) -> None:
+        """`stepped` has, for a result that is an input plus a step, those inputs."""
         self.label = label
         self.problem = problem
         self.inputs = inputs
+        self.is_pattern = is_pattern
+        self._memory_bytes = memory_bytes
+        self._stepped = stepped or {}
         self._precise = can_run_precisely(problem, memory_bytes)
+        self._selects = bool(SELECTING & set(problem.trace.operators))
+        self._claimed: dict[int, torch.Tensor] = {}
 
     @cached_property
     def own(self) -> list[torch.Tensor]:
@@ -86,8 +118,19 @@ class Case:
         return self.problem.run(self.inputs)
 
     @cached_property
+    def _decisions(self) -> Decisions:
+        return survey_decisions(self.problem, self.inputs, {})[0]
+
+    def _run_precisely(
+        self, nudge: Callable[[torch.dtype], float] | None = None
+    ) -> list[torch.Tensor] | None:
+        """It selects what the op's own run does, or a near tie would pass for a large error."""
+        with Steering(self._decisions) if self._selects else nullcontext():
+            return run_precisely(self.problem, self.inputs, nudge)
+
+    @cached_property
     def truth(self) -> list[torch.Tensor] | None:
-        return run_precisely(self.problem, self.inputs) if self._precise else None
+        return self._run_precisely() if self._precise else None
 
     @cached_property
     def expectations(self) -> dict[int, Expectation]:
@@ -114,6 +157,7 @@ class Case:
             wide = own.to(truth.dtype)
             yardstick = Yardstick(torch.where(wide.isfinite() & truth.isfinite(), truth, wide))
             own_error = yardstick.measure(own)
+        floor = self._floor_for_step(floor, position, yardstick)
         return Expectation(yardstick, own_error, self._admitting(floor, own_error, slot), [own])
 
     def _admitting(self, tolerance: Errors, error: Errors, slot: Slot) -> Errors:
@@ -123,6 +167,12 @@ class Case:
             limit = Errors(limit.norm, min(limit.element, LOOSEST.element))
         return _overridden(limit, self.problem.request)
 
+    def _floor_for_step(self, floor: Errors, position: int, truth: Yardstick) -> Errors:
+        """An optimizer's step must not hide under the weight that it is added to."""
+        starts = [self.inputs.tensors[i] for i in self._stepped.get(position, ())]
+        step = min((truth.measure(start).norm for start in starts), default=1)
+        return Errors(min(floor.norm, max(floor.norm * step, LEAST_STEP_FLOOR)), floor.element)
+
     def _allow_for_conditioning(self, position: int, slot: Slot) -> None:
         """Widens the tolerance by what rounding the inputs does to the exact result."""
         expectation = self.expectations[position]
@@ -131,15 +181,30 @@ class Case:
         expectation.nudged = True
         floor = floor_for(slot.dtype, self.problem.request).norm
         few = math.prod(slot.shape) <= FEW_ELEMENTS
-        for _ in range(4 if few else 1):
-            nudge = floor / OWN_ERROR_MULTIPLE if few else min(ACCUMULATION_NUDGE, floor / 64)
-            if results := run_precisely(self.problem, self.inputs, nudge):
+        least = floor / OWN_ERROR_MULTIPLE if few else min(ACCUMULATION_NUDGE, floor / 64)
+        narrowest = max(
+            PATTERN_NUDGES.get(each, 0) for each in [slot.dtype, *self.problem.autocast_dtypes]
+        )
+
+        def nudge(dtype: torch.dtype) -> float:
+            if not self.is_pattern:
+                return least
+            return max(
+                least, narrowest, PATTERN_NUDGES[dtype], floor / 4 * self.problem.request.allow_tf32
+            )
+
+        for _ in range(4 if few or self.is_pattern else 1):
+            if results := self._run_precisely(nudge):
                 moved = expectation.yardstick.measure(results[position])
                 if math.isfinite(moved.norm):
                     expectation.tolerance = self._admitting(expectation.tolerance, moved, slot)
+                    expectation.conditioning |= moved if self.is_pattern else EXACT
 
     def is_telling(self) -> bool:
         """Whether the op is well enough conditioned here for a comparison to mean something."""
+        if has_own_check(self.problem):
+            answers = [self.own, self.truth or self.own]
+            return not any(objection_to(self.problem, self.inputs, x, self.own) for x in answers)
         request = self.problem.request
         return all(
             expectation.tolerance.norm
@@ -147,38 +212,107 @@ class Case:
                 LOOSEST.norm,
                 2 * _overridden(floor_for(self.problem.results[i].dtype, request), request).norm,
             )
-            and expectation.own_error.element * OWN_ERROR_MULTIPLE <= LOOSEST.element
+            and (expectation.own_error | expectation.conditioning).element * OWN_ERROR_MULTIPLE
+            <= LOOSEST.element
             for i, expectation in self.expectations.items()
         )
 
-    def wrong_elements(self, position: int, got: torch.Tensor) -> torch.Tensor:
-        """For an exact result: the elements that neither a tie nor rounding explains."""
-        own = self.own[position]
-        if got.dtype.is_floating_point or got.dtype == torch.bool:
-            got, own = as_bytes(got).view(got.shape), as_bytes(own).view(own.shape)
-        wrong = got != own
-        if not wrong.any() or self.own[position].dtype.is_floating_point:
-            return wrong
-        if (tied := tied_elements(self.problem, self.inputs, position, got)) is not None:
-            wrong &= ~tied
+    def holds_against(self, findings: list[Finding]) -> bool:
+        """A tolerance that had to be widened past all meaning excuses any finite error."""
+        return any(math.isinf(each.errors.norm) for each in findings) or self.is_telling()
+
+    def _settled(
+        self, position: int, got: torch.Tensor, wrong: Callable[[torch.Tensor], torch.Tensor]
+    ) -> torch.Tensor:
+        def run(steering: Steering) -> torch.Tensor | None:
+            with steering, suppress(OracleError):
+                precise = self.truth is not None
+                results = (run_precisely if precise else Problem.run)(self.problem, self.inputs)
+                return results[position] if results else None
+            return None
+
+        expectation = self.expectations.get(position)
+        want = expectation.yardstick.want if expectation else self.own[position]
+        decisions, claimed = self._decisions, self._claimed
+        return Alternatives(decisions, claimed, want, run, wrong, self.is_pattern).settle(got)
+
+    def _judge_exact(self, position: int, got: torch.Tensor) -> Finding:
+        slot, own = self.problem.results[position], self.own[position]
+        if same_bytes(got, own) or slot.dtype.is_floating_point:
+            return Finding(slot, same_bytes(got, own))
+        if slot.dtype == torch.bool:
+            got = got.view(torch.uint8)
+        settled = self._settled(position, got, lambda answer: answer != own)
+        wrong = settled != own
+        # A long computation may err by more than the slack, and other steps jump too: bucketize.
         floors = [NORM_FLOORS[t.dtype] for t in self.inputs.tensors if t.dtype in NORM_FLOORS]
-        if floors and self.truth is not None:
-            wrong &= got != self.truth[position]
-            for _ in range(12):
-                if wrong.any() and (
-                    results := run_precisely(self.problem, self.inputs, max(floors) / 4)
-                ):
+        ranks_inputs = any(each.is_used and not each.slack for each in self._decisions.selections)
+        if floors and self.truth is not None and not ranks_inputs:
+            for nudge in (None, *[lambda _: max(floors) / 4] * 12):
+                if wrong.any() and (results := run_precisely(self.problem, self.inputs, nudge)):
                     wrong &= got != results[position]
-        return wrong
+        return Finding(slot, not wrong.any(), settled=torch.where(wrong, got, own).view(slot.dtype))
+
+    def _judge_float(self, position: int, got: torch.Tensor) -> Finding:
+        slot, expectation = self.problem.results[position], self.expectations[position]
+        yardstick = expectation.yardstick
+        errors = yardstick.measure(got)
+        if errors.within(expectation.tolerance) or not math.isfinite(errors.norm):
+            return Finding(
+                slot, errors.within(expectation.tolerance), errors, expectation.tolerance
+            )
+
+        def wrong(answer: torch.Tensor) -> torch.Tensor:
+            each = torch.cat([each for _, each in yardstick.deviations(answer)]).view(got.shape)
+            is_close = yardstick.measure(answer).norm <= expectation.tolerance.norm
+            return each > (
+                expectation.tolerance.element if is_close else expectation.tolerance.norm
+            )
+
+        # These steps cost further runs, and can only turn a failure into a pass.
+        got = self._settled(position, got, wrong)
+        if not yardstick.measure(got).within(expectation.tolerance):
+            self._allow_for_conditioning(position, slot)
+        errors = yardstick.measure(got, expectation.also_right)
+        return Finding(
+            slot, errors.within(expectation.tolerance), errors, expectation.tolerance, got
+        )
 
     def judge(self, position: int, got: torch.Tensor) -> Finding:
+        """One result, as if the others were the op's own."""
         slot = self.problem.results[position]
-        if is_exact(slot.dtype):
-            return Finding(slot, passed=not self.wrong_elements(position, got).any())
-        expectation = self.expectations[position]
-        errors = expectation.yardstick.measure(got)
-        # These steps cost further runs, and can only turn a failure into a pass.
-        if not errors.within(expectation.tolerance) and math.isfinite(errors.norm):
-            self._allow_for_conditioning(position, slot)
-            errors = expectation.yardstick.measure(got, expectation.also_right)
-        return Finding(slot, errors.within(expectation.tolerance), errors, expectation.tolerance)
+        if has_own_check(self.problem):
+            return self.judge_all([*self.own[:position], got, *self.own[position + 1 :]])[position]
+        return (self._judge_exact if is_exact(slot.dtype) else self._judge_float)(position, got)
+
+    def judge_all(self, results: list[torch.Tensor]) -> list[Finding]:
+        if has_own_check(self.problem):
+            objection = objection_to(self.problem, self.inputs, results, self.own)
+            return [
+                Finding(slot, not objection, objection=objection) for slot in self.problem.results
+            ]
+        return [self.judge(position, got) for position, got in enumerate(results)]
+
+    def following(self, results: list[torch.Tensor]) -> "Case":
+        """This case as it goes with the indices among `results`, wherever they are right."""
+        integers = (i for i, slot in enumerate(self.problem.results) if is_exact(slot.dtype))
+        if not self._selects or all(same_bytes(results[i], self.own[i]) for i in integers):
+            return self
+        claimed = {
+            number: results[selection.position]
+            for number, selection in enumerate(self._decisions.selections)
+            if selection.position is not None
+        }
+        if not claimed:
+            return self
+        case = Case(
+            self.label,
+            self.problem,
+            self.inputs,
+            self._memory_bytes,
+            self._stepped,
+            self.is_pattern,
+        )
+        case._claimed = claimed
+        case._decisions, case.own = survey_decisions(self.problem, self.inputs, claimed)
+        return case

@@ -112,15 +112,18 @@ def _value_pattern(
 
 def diagnose(case: Case, position: int, got: torch.Tensor, finding: Finding, poison: int) -> str:
     slot = finding.slot
+    if finding.objection:
+        return finding.objection
+    settled = got if finding.settled is None else finding.settled
     if is_exact(slot.dtype):
         want = case.own[position]
-        wrong = case.wrong_elements(position, got)
+        wrong = (as_bytes(settled) != as_bytes(want)).view(*got.shape, -1).any(-1)
         worst, figures = int(flat(wrong).byte().argmax()), "It must be exact."
     else:
         expectation = case.expectations[position]
         want = expectation.yardstick.want
         masks, worst, largest, offset = [], 0, -1.0, 0
-        for _, each in expectation.yardstick.deviations(got, expectation.also_right):
+        for _, each in expectation.yardstick.deviations(settled, expectation.also_right):
             masks.append(each > finding.tolerance.element)
             if float(each.max()) > largest:
                 worst, largest = offset + int(each.argmax()), float(each.max())

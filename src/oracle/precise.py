@@ -1,5 +1,6 @@
 """Runs an op in float64, whatever precision its code asks for."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,11 +8,19 @@ from torch.utils._pytree import tree_map
 
 from .errors import OracleError
 from .problem import Inputs, Problem
+from .request import OpRequest
 from .tensors import COMPUTE_DTYPES, release_cached_memory
 from .trace import OperatorMode, written_tensors
 
 # A float64 copy of a larger op would take several times the memory of the op itself.
 LARGEST_OP_BYTES = 2 << 30
+
+
+def set_precision_policy(request: OpRequest) -> None:
+    """PyTorch gets what the kernel gets, whatever the op file or the defaults say."""
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cuda.matmul.allow_tf32 = request.allow_tf32
+    torch.backends.cudnn.allow_tf32 = request.allow_tf32
 
 
 def _widen(value: Any) -> Any:
@@ -38,17 +47,18 @@ def can_run_precisely(problem: Problem, memory_bytes: int) -> bool:
 
 
 def run_precisely(
-    problem: Problem, inputs: Inputs, nudge: float = 0.0
+    problem: Problem, inputs: Inputs, nudge: Callable[[torch.dtype], float] | None = None
 ) -> list[torch.Tensor] | None:
     """The results in float64, or None where the op cannot run so.
 
-    `nudge` first changes each input by a random fraction up to that, as rounding would.
+    `nudge` first changes each input by a random fraction up to what it gives for its type.
     """
     try:
         wide = {i: _widen(tensor) for i, tensor in enumerate(inputs.tensors)}
         for i, tensor in wide.items():
             if nudge and tensor.dtype == torch.float64:
-                wide[i] = torch.empty_like(tensor).uniform_(1 - nudge, 1 + nudge).mul_(tensor)
+                most = nudge(inputs.tensors[i].dtype)
+                wide[i] = torch.empty_like(tensor).uniform_(1 - most, 1 + most).mul_(tensor)
         with _Widening():
             results = problem.run(inputs.replace(wide))
         # Float32 holds the truth about a narrower output well enough, in half the memory.

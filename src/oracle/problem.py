@@ -285,6 +285,7 @@ class Problem:
         drawn, draw_trace = self._first_draw()
         self.argument_count = len(drawn.tensors)
         self.free = [i for i, tensor in enumerate(drawn.tensors) if draw_trace.is_free(tensor)]
+        self.gates = [i for i, tensor in enumerate(drawn.tensors) if draw_trace.is_gate(tensor)]
         reads = self.scope.watch.reads
         if any(nn.parameter.is_lazy(parameter) for parameter in self.model.parameters()):
             self._first_call(drawn)

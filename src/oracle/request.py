@@ -12,6 +12,11 @@ from .errors import BadInput
 Overrides = dict[str, str]
 
 RANDOM_RANGE_POINTS = 3
+DENSE_SIZES = (
+    129, 2, 3, 65, 257, 7, 33, 17, 127, 128, 1025, 513, 5, 4, 8, 9, 16, 63, 64, 31, 32, 15, 6, 97,
+    193, 255, 256, 385, 2049, 4097, 512, 1024, 8193,
+)  # fmt: skip
+MOST_DENSE_SHAPES = 40
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,27 @@ class OpRequest:
         base = self.timed_shapes()[0]
         shapes = [base | {name: str(size) for name, size in point.items()} for point in points]
         return list({format_set(shape): shape for shape in shapes}.values())
+
+    def dense_shapes(self) -> list[Overrides]:
+        """Small sizes, and those around tiles and thread counts; the most telling come first."""
+        sizes = dict(parse_range(text) for text in self.ranges)
+        shapes = []
+        for turn, size in enumerate(DENSE_SIZES):
+            # While one range has its turn the others stay small, and unlike each other.
+            for name in sizes:
+                point = {
+                    other: _nearest(values, size if other == name else 3 + (turn + 5 * i) % 14)
+                    for i, (other, values) in enumerate(sizes.items())
+                }
+                if size <= sizes[name][-1]:
+                    shapes.append(self.timed_shapes()[0] | {k: str(v) for k, v in point.items()})
+        return list({format_set(shape): shape for shape in shapes}.values())[:MOST_DENSE_SHAPES]
+
+
+def _nearest(values: range, size: int) -> int:
+    """The least that is at least `size`. Below the range, `size` counts steps from its start."""
+    place = size - 1 if size < values[0] else -(-(size - values[0]) // values.step)
+    return values[min(place, len(values) - 1)]
 
 
 def parse_set(text: str) -> Overrides:

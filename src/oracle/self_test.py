@@ -7,6 +7,7 @@ import torch
 from .case import OWN_ERROR_MULTIPLE, Case
 from .checks import Checks
 from .errors import BadInput
+from .own_check import has_own_check
 from .tensors import as_bytes, same_bytes
 
 TAIL_SHARE = 64
@@ -59,6 +60,10 @@ def _survey_first_case(
             "compared with its own output, at each type's least tolerance."
         )
     own_errors = {i: each.own_error.norm for i, each in case.expectations.items()}
+    if has_own_check(case.problem):
+        own_errors = {}
+        if objection := case.judge_all(case.own)[0].objection:
+            raise BadInput(f"{case.problem.file}: given forward's own results, {objection}")
     zero_tails = {
         i: same_bytes(_zeroed_tail(own, TAIL_SHARE), own) for i, own in enumerate(case.own)
     }

@@ -1,6 +1,7 @@
 """One open op: stages cases in the arena for a runner, and judges what comes back."""
 
 import math
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +14,17 @@ from .checks import Checks
 from .device import Device
 from .diagnosis import diagnose
 from .errors import users_code
+from .further import FurtherCases
 from .inspection import describe, dry_run, require_memory, trace_of
 from .op_file import load_module
+from .own_check import has_own_check
+from .precise import set_precision_policy
 from .problem import Problem
 from .rehearsal import rehearse
 from .request import OpRequest
 from .self_test import self_test
 from .sources import describe_sources
 from .tensors import as_bytes, release_cached_memory
-
-
-def _set_precision_policy(request: OpRequest) -> None:
-    """PyTorch gets what the kernel gets, whatever the op file or the defaults say."""
-    torch.set_float32_matmul_precision("highest")
-    torch.backends.cuda.matmul.allow_tf32 = request.allow_tf32
-    torch.backends.cudnn.allow_tf32 = request.allow_tf32
 
 
 def _accuracy(case: Case, position: int, finding: Finding) -> dict[str, Any]:
@@ -78,10 +75,10 @@ class Session:
         described = [d or p for d, p in zip(dry[: len(timed)], problems, strict=False)]
         trace = plan.trace or trace_of(described)
         logits = trace.takes_logits(described[0])
-        _set_precision_policy(request)
+        set_precision_policy(request)
         self._checks = [
-            Checks(p, device.memory_bytes, logits, len(problems), timed=i < len(timed))
-            for i, p in enumerate(problems)
+            Checks(p, device.memory_bytes, logits, len(problems), i < len(timed), roots)
+            for i, (p, roots) in enumerate(zip_longest(problems, trace.roots))
         ]
         self._layouts = [Layout(problem) for problem in problems]
         self.info = describe(described, trace)
@@ -91,17 +88,21 @@ class Session:
                 w for w in self_test(checks) if w not in self.info["warnings"]
             ]
 
+        self._arena_bytes = max(Layout(problem, moved=True).bytes for problem in problems)
+        source = request.file.read_text(errors="replace")
+        source += "".join(file["excerpt"] for file in self.info["sources"])
+        self._further = FurtherCases(self._checks[0], trace.roots[0], self._arena_bytes, source)
+
         self._shape = 0
+        self._layout = self._layouts[0]
         self._case: Case | None = None
         self._kind = "plain"
         self.end()
 
     def begin(self, ipc_refused: bool = False) -> dict[str, Any]:
-        _set_precision_policy(self._request)
+        set_precision_policy(self._request)
         return {
-            "arena": self._arena.reserve(
-                max(layout.bytes for layout in self._layouts), ipc_refused
-            ),
+            "arena": self._arena.reserve(self._arena_bytes, ipc_refused),
             "output_bytes": [sum(s.bytes for s in c.problem.outputs) for c in self._checks],
             "checks": [len(checks) for checks in self._checks],
         }
@@ -129,9 +130,22 @@ class Session:
                 checks.case(check),
                 "plain" if checks.is_plain(check) else "varied",
             )
-        self._shape = shape
+        self._shape, self._layout = shape, self._layouts[shape]
         self._arena.next_poison()
         return {"label": self._case.label} if self._case else {}
+
+    def choose_further(self, number: int) -> dict[str, Any]:
+        """Makes a case of the long tail the current one."""
+        self._case = None
+        if (further := self._further.get(number)) is None:
+            return {"done": True}
+        self._shape, self._case, self._layout = 0, further.case, further.layout
+        self._kind = "varied" if further.case.is_pattern else "again"
+        self._arena.next_poison()
+        return {"label": further.label, "listed_as": further.listed_as or further.label}
+
+    def coverage(self) -> dict[str, Any]:
+        return self._further.coverage()
 
     @property
     def _current(self) -> Case:
@@ -139,15 +153,21 @@ class Session:
         return self._case
 
     def stage(self) -> dict[str, Any]:
-        return self._arena.stage(self._layouts[self._shape], self._current.inputs)
+        return self._arena.stage(self._layout, self._current.inputs)
+
+    def _findings(self, case: Case, results: list[torch.Tensor]) -> list[Finding]:
+        if self._kind != "unseen" or has_own_check(case.problem):
+            return case.judge_all(results)
+        checks = self._checks[self._shape]
+        return [checks.agreement(case, i, x) or case.judge(i, x) for i, x in enumerate(results)]
 
     def judge(self, seed: int, fingerprint: int) -> dict[str, Any]:
-        case, layout = self._current, self._layouts[self._shape]
+        case, layout = self._current, self._layout
         results = self._arena.collect(layout)
         if damage := self._arena.damage(layout, case.inputs):
             return {"fault": f"the kernel {damage}."}
-        judge = self._checks[self._shape].judge_timed if self._kind == "unseen" else Case.judge
-        findings = [judge(case, i, got) for i, got in enumerate(results)]
+        case = case.following(results)
+        findings = self._findings(case, results)
         if self._arena.fingerprint(layout, seed) != fingerprint:
             return {
                 "fault": "the outputs were still being written after the clock had stopped. "
@@ -156,13 +176,12 @@ class Session:
             }
         reply: dict[str, Any] = {}
         failed = [i for i, finding in enumerate(findings) if not finding.passed]
-        # A tolerance that had to be widened past all meaning says nothing against the kernel.
-        if failed and (self._kind != "varied" or case.is_telling()):
+        if failed and (self._kind != "varied" or case.holds_against(findings)):
             reports = [
                 diagnose(case, i, results[i], findings[i], self._arena.poison) for i in failed[:3]
             ]
-            reply = {"fault": "\n".join(reports), "digest": str(_digest(results))}
-        if self._kind == "plain":
+            reply = {"fault": "\n".join(dict.fromkeys(reports)), "digest": str(_digest(results))}
+        if self._kind == "plain" and not has_own_check(case.problem):
             reply["accuracy"] = [_accuracy(case, i, finding) for i, finding in enumerate(findings)]
         return reply
 

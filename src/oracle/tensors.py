@@ -51,6 +51,17 @@ def same_bytes(first: torch.Tensor, second: torch.Tensor) -> bool:
     return all(map(torch.equal, first.split(step), second.split(step)))
 
 
+def is_uniform(tensor: torch.Tensor) -> bool:
+    """Whether all elements are the same."""
+    return bool((tensor == tensor.flatten()[0]).all())
+
+
+def has_nan(tensor: torch.Tensor) -> bool:
+    if tensor.dtype in (torch.float8_e4m3fn, torch.float8_e5m2):
+        tensor = tensor.half()
+    return tensor.dtype in COMPUTE_DTYPES and bool(tensor.isnan().any())
+
+
 def release_cached_memory(device: torch.device, above: int = 4 << 30) -> None:
     """PyTorch keeps what it has freed, but the arena and the runner allocate outside it."""
     if (

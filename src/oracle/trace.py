@@ -61,6 +61,12 @@ def operator_name(func: Any) -> str:
     return str(func.overloadpacket.__name__).removesuffix("_")
 
 
+def named_arguments(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """By the names of the operator's schema, with its defaults."""
+    declared = {argument.name: argument.default_value for argument in func._schema.arguments}
+    return declared | dict(zip(declared, args, strict=False)) | kwargs
+
+
 def written_tensors(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
     declared = func._schema.arguments
     values = dict(zip((argument.name for argument in declared), args, strict=False)) | kwargs
@@ -159,6 +165,9 @@ class DrawTrace(OperatorMode):
         # What we did not see being made came from outside PyTorch, such as NumPy's generators.
         return tensor.dtype in COMPUTE_DTYPES and self._kind(tensor) == "free"
 
+    def is_gate(self, tensor: torch.Tensor) -> bool:
+        return self._kind(tensor) == "gate"
+
     def _kind(self, tensor: torch.Tensor) -> str:
         return self._kinds.get(storage_key(tensor), "free")
 
@@ -172,7 +181,9 @@ class DrawTrace(OperatorMode):
             kind = "free"
         elif sources <= {"constant"} and name not in _RANDOM:
             kind = "constant"
+        elif name == "sigmoid" or (sources == {"gate"} and name in ("_to_copy", "clone")):
+            kind = "gate"
         else:
-            kind = "free" if name in _AFFINE and "shaped" not in sources else "shaped"
+            kind = "free" if name in _AFFINE and sources <= {"free", "constant"} else "shaped"
         self._kinds.update({storage_key(tensor): kind for tensor in tensors_in(result)})
         return result

@@ -15,13 +15,14 @@ from .tensors import COMPUTE_DTYPES
 AS_DRAWN = "as_drawn"
 
 Change = Callable[[torch.Tensor], torch.Tensor]
+Step = Callable[[Inputs], Inputs]
 
 
 @dataclass(frozen=True)
 class Variation:
     """One check: its forms from sharpest to mildest. The first that the op bears is used."""
 
-    forms: list[tuple[str, Callable[[Inputs], Inputs]]]
+    forms: list[tuple[str, Step]]
 
 
 def _sign_mixed(x: torch.Tensor) -> torch.Tensor:
@@ -56,8 +57,10 @@ class Domain:
         self._problem = problem
         self._bounds: dict[int, tuple[float, float]] = {}
         varying = set(problem.free) | set(range(problem.argument_count, len(problem.inputs)))
+        self.movable = [i for i, slot in enumerate(problem.inputs) if slot.bytes]
         for position, rule in self._declared():
             if rule == AS_DRAWN:
+                self.movable = [i for i in self.movable if i != position]
                 varying.discard(position)
             else:
                 varying.add(position)
@@ -83,11 +86,20 @@ class Domain:
                 raise BadInput(f"{problem.file}: {name!r}: {rule!r} is not valid. {usage}")
             yield names.index(name), rule
 
+    def names(self, positions: list[int]) -> str:
+        names = [self._problem.inputs[i].name for i in positions]
+        return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+    def is_bounded(self, position: int) -> bool:
+        return position in self._bounds
+
     def _bounded(self, position: int, x: torch.Tensor) -> torch.Tensor:
         """Reflects what lies outside the declared interval into it."""
         if position not in self._bounds:
             return x
         low, high = self._bounds[position]
+        if not x.is_floating_point():
+            return x.double().clamp(low, high).to(x.dtype)
         if math.isfinite(high - low):
             return (high - ((x.double() - low) % (2 * (high - low)) - (high - low)).abs()).to(
                 x.dtype
@@ -95,26 +107,26 @@ class Domain:
         x = low + (x - low).abs() if math.isfinite(low) else x
         return high - (high - x).abs() if math.isfinite(high) else x
 
-    def _changing(self, positions: list[int], change: Change) -> Callable[[Inputs], Inputs]:
+    def changing(self, positions: list[int], change: Change) -> Step:
         return lambda inputs: inputs.replace(
             {i: self._bounded(i, change(inputs.tensors[i])) for i in positions}
         )
 
     def _all_then_each(self, label: str, change: Change) -> Variation:
-        forms = [(f"{label} inputs", self._changing(self.arguments, change))]
+        forms = [(f"{label} inputs", self.changing(self.arguments, change))]
         for i in self.arguments[:4] if len(self.arguments) > 1 else []:
-            forms.append((f"{label} {self._problem.inputs[i].name}", self._changing([i], change)))
+            forms.append((f"{label} {self._problem.inputs[i].name}", self.changing([i], change)))
         return Variation(forms)
 
     def _scaled(self, factors: list[float]) -> Variation:
-        def form(factor: float) -> tuple[str, Callable[[Inputs], Inputs]]:
-            return f"inputs scaled by {factor:g}", self._changing(
+        def form(factor: float) -> tuple[str, Step]:
+            return f"inputs scaled by {factor:g}", self.changing(
                 self.arguments, lambda x: x * factor
             )
 
         return Variation([form(factor) for factor in factors])
 
-    def _redraw(self, keep_signs: bool) -> Callable[[Inputs], Inputs]:
+    def _redraw(self, keep_signs: bool) -> Step:
         def redraw(inputs: Inputs) -> Inputs:
             # A buffer may be a variance or a mask, so its signs and zeros always stay.
             slots = self._problem.inputs
@@ -137,16 +149,16 @@ class Domain:
             found.append(self._all_then_each("all-negative", _negative))
             found += [self._scaled([1e-3, 1e-2, 1e-1]), self._scaled([1e3, 1e2, 1e1, 3])]
         if self.arguments and takes_logits:
-            lowered = self._changing(self.arguments, _far_below_zero)
+            lowered = self.changing(self.arguments, _far_below_zero)
             found.append(Variation([("inputs far below zero", lowered)]))
-        if self._weights:
-            found.append(
-                Variation([("redrawn parameters", self._redraw(keep)) for keep in (False, True)])
-            )
-        return found
+        return found + self.redraws()
+
+    def redraws(self) -> list[Variation]:
+        forms = [("redrawn parameters", self._redraw(keep)) for keep in (False, True)]
+        return [Variation(forms)] if self._weights else []
 
     def rotated(self, inputs: Inputs) -> Inputs:
         """New contents from old, for when get_inputs is slow or always returns the same."""
-        return self._changing(self.arguments, lambda x: x.roll(random.randrange(1, x.numel() + 1)))(
+        return self.changing(self.arguments, lambda x: x.roll(random.randrange(1, x.numel() + 1)))(
             inputs
         )

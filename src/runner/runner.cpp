@@ -4,11 +4,17 @@
 
 #include <cmath>
 #include <cstdio>
+#include <latch>
+#include <thread>
 
 #include "runner/bound_call.hpp"
 #include "runner/device/counters.h"
 #include "support/channel.hpp"
 #include "support/stopwatch.hpp"
+
+// Found in the host's device library, which links OpenMP. This program does not.
+extern "C" int omp_get_max_threads() noexcept;
+extern "C" void omp_set_num_threads(int count) noexcept;
 
 namespace hawkeye {
 namespace {
@@ -66,7 +72,18 @@ class Runner {
     return Json::object();
   }
 
+  /// On the host, gives OpenMP that many threads; 0 gives it those that it began with.
+  void set_threads(int count) {
+    if (count == 0 && usual_threads_ == 0) return;
+    const auto get = HAWKEYE_FIND(device_.library, omp_get_max_threads);
+    const auto set = HAWKEYE_FIND(device_.library, omp_set_num_threads);
+    if (get == nullptr || set == nullptr) return;
+    if (usual_threads_ == 0) usual_threads_ = get();
+    set(count == 0 ? usual_threads_ : count);
+  }
+
   Json bind(const Json& layout) {
+    set_threads(layout.value("threads", 0));
     arena_->fetch();
     bound_.emplace(device_, *kernel_, arena_->span(), layout,
                    settings_.separate_tensors ? Tensors::kSeparate : Tensors::kInArena);
@@ -74,6 +91,13 @@ class Runner {
                      ? timed({}, {}, 0, 0, [&] { return bound_->prepare(); })
                      : Json::object();
     bound_->seal_prepared();
+    const std::string twin = layout.value("twin", "");
+    runs_twin_ = twin == "run" && twin_;
+    if (!runs_twin_) twin_.reset();
+    if (twin == "keep") {
+      twin_.emplace(device_, *kernel_, arena_->span(), layout, Tensors::kSeparate);
+      if (kernel_->prepare != nullptr) twin_->prepare();
+    }
     reply["workspace_bytes"] = bound_->workspace_bytes();
     return reply;
   }
@@ -91,10 +115,25 @@ class Runner {
     const double gate_us = request.at("gate_us");
     Json reply =
         bound_ ? timed(bound_->inputs(), bound_->written(), gate_us, request.at("seed"),
-                       [&] { return bound_->run(); })
+                       [&] { return runs_twin_ ? run_beside_twin() : bound_->run(); })
                : timed(arena_->span(), {arena_->span()}, gate_us, 0, [] { return HAWKEYE_OK; });
     arena_->publish();
     return reply;
+  }
+
+  /// Scratch memory that the two calls share, such as a static array, spoils this one's results.
+  int run_beside_twin() const {
+    std::latch started(1);
+    const std::jthread other([&](const std::stop_token& stop) {
+      twin_->run();
+      started.count_down();
+      while (!stop.stop_requested()) {
+        twin_->reset();
+        twin_->run();
+      }
+    });
+    started.wait();
+    return bound_->run();
   }
 
   template <typename Work>
@@ -152,10 +191,13 @@ class Runner {
   DeviceLibrary device_;
   SharedLibrary counters_;
   std::string counters_note_;
+  int usual_threads_ = 0;
   Json launches_ = Json::array();
   std::optional<SharedArena> arena_;
   std::optional<KernelFunctions> kernel_;
   std::optional<BoundCall> bound_;
+  std::optional<BoundCall> twin_;  ///< An earlier call, on copies of its tensors.
+  bool runs_twin_ = false;
 };
 
 }  // namespace

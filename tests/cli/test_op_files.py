@@ -209,6 +209,26 @@ def test_a_range_is_verified_and_not_timed(worker, write_op):
     assert worker.evaluate(op, whole_tiles, ranges=ranges)["status"] == "wrong"
 
 
+def test_only_a_kernel_that_may_become_the_best_meets_the_further_cases(worker, write_op):
+    top = "INPUT_DOMAIN = {'gain': 'as_drawn'}"
+    inputs = "[torch.randn(N, 16), torch.ones(16)]"
+    op = write_op(op_text("2 * x * gain", inputs, top=top, arguments="x, gain"))
+    verdict = worker.evaluate(op, DOUBLE)
+    assert (verdict["checks_version"], verdict["unvaried"]) == (2, ["gain"])
+    assert [spot.split(" (")[0] for spot in verdict["blind_spots"]] == ["a product without gain"]
+    assert "rows of zeros in x" in verdict["checks"]
+    slower = worker.evaluate(op, DOUBLE, {"best_us": 1e-3})
+    assert (slower["status"], slower["checks_version"]) == ("correct", 0)
+    assert "rows of zeros in x" not in slower["checks"]
+
+
+def test_a_kernel_that_is_coarser_than_its_type_says_so(worker, write_op):
+    op = write_op(op_text("x / 3"))
+    assert worker.evaluate(op, DOUBLE.replace("2 * x[i]", "x[i] / 3"))["precision"] == ""
+    coarse = worker.evaluate(op, DOUBLE.replace("2 * x[i]", "x[i] * 0.33334f"))
+    assert (coarse["status"], "16 bits are right" in coarse["precision"]) == ("correct", True)
+
+
 def test_the_precision_policy_and_tolerance_flags_show_in_the_verdict(worker):
     case = KernelCase("matmul", {"+= a[m * depth + k]": "+= ten_bits(a[m * depth + k])"})
     assert worker.evaluate(case.op_file, case.source)["status"] == "wrong"

@@ -22,6 +22,7 @@ function headline(run) {
     el("h1", {}, `${run.name} for ${run.arch}`),
     faint(facts.filter(Boolean).join(" · ")),
     winner && el("p", {}, `The best kernel's origin: ${winner.origin}.`),
+    verdict?.precision && el("p", { class: "bad" }, `${verdict.precision}.`),
     verdict?.warnings.map((warning) => el("p", { class: "bad" }, warning)),
     el("div", { class: "figures" },
       figures.filter((figure) => figure?.[0]).map(([value, words]) => el("div", {}, el("b", {}, value), words))),
@@ -49,6 +50,9 @@ function candidateDetails(run, candidate) {
   return [
     block("Reason", verdict.reason),
     block("Warnings", verdict.warnings.join("\n")),
+    block("Precision", verdict.precision),
+    block("Inputs that no case changed", verdict.unvaried.join(", ")),
+    block("Blind spots: faults that no case would show", verdict.blind_spots.join("\n")),
     block("Bottleneck", verdict.bottleneck),
     table(["baseline", "time", "speed-up", "95% interval"],
       Object.entries(verdict.speedups).map(([name, { value, interval }]) =>

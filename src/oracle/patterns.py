@@ -1,0 +1,195 @@
+"""Floating-point values as real models have them, and random draws never do."""
+
+import math
+import random
+from collections.abc import Callable, Iterator
+
+import torch
+
+from .graph.purposes import Purposes
+from .problem import Inputs, Problem
+from .tensors import COMPUTE_DTYPES, is_uniform
+from .variation import Change, Domain, Step, Variation
+
+# In standard deviations. The type must still resolve the variation around it.
+LARGE_MEANS = {torch.float64: 1e7, torch.float32: 2000, torch.float16: 16, torch.bfloat16: 3}
+SMALL_WEIGHT = 1e-3
+_RANKING = {"topk", "sort", "argmax", "argmin", "median", "kthvalue"}
+_CENTERING = {"var", "std", "var_mean", "std_mean", "native_layer_norm", "native_group_norm"}
+
+
+def _size(x: torch.Tensor) -> float:
+    finite = x.float().nan_to_num(0, 0, 0)
+    return float(torch.linalg.vector_norm(finite)) / math.sqrt(x.numel())
+
+
+def _uniform(x: torch.Tensor, low: float, high: float) -> torch.Tensor:
+    return torch.empty(x.shape, device=x.device).uniform_(low, high)
+
+
+def _rows(x: torch.Tensor) -> torch.Tensor:
+    """A copy, as a matrix. The elements of a vector are its rows."""
+    return x.clone(memory_format=torch.contiguous_format).view(-1, x.shape[-1] if x.ndim > 1 else 1)
+
+
+def _zero_rows(x: torch.Tensor) -> torch.Tensor:
+    rows = _rows(x)
+    if len(rows) > 1:
+        rows[-1] = 0
+    if len(rows) > 4:
+        rows[0] = rows[len(rows) // 3] = 0
+    return rows.view(x.shape)
+
+
+def _outlier(place: Callable[[int], int], factor: float) -> Change:
+    def change(x: torch.Tensor) -> torch.Tensor:
+        changed = x.clone()
+        changed[tuple(place(size) for size in x.shape[: max(x.ndim - 1, 1)])] *= factor
+        return changed
+
+    return change
+
+
+def _early(size: int) -> int:
+    return random.randrange(-(-size // 4))
+
+
+def _last(size: int) -> int:
+    return size - 1
+
+
+def _late(size: int) -> int:
+    return _last(size) - _early(size)
+
+
+def _large_mean(share: float) -> Change:
+    return lambda x: x + LARGE_MEANS[x.dtype] * share * _size(x)
+
+
+def _few_values(x: torch.Tensor) -> torch.Tensor:
+    step = 2.0 ** round(math.log2(_size(x) or 1) - 2)
+    return x.div(step).round_().mul_(step)
+
+
+def _interleaved(x: torch.Tensor) -> torch.Tensor:
+    """Neighbours in rank lie a power of two apart, so that one thread of many meets them all."""
+    stride = math.gcd(x.shape[-1], 1 << max(x.shape[-1].bit_length() - 5, 0), 1024)
+    return x.sort().values.unflatten(-1, (stride, -1)).mT.flatten(-2)
+
+
+def _ordinary(signed: bool) -> Change:
+    """For a tensor that holds one number: zeros get noise, and others stay on their side of 0."""
+
+    def change(x: torch.Tensor) -> torch.Tensor:
+        value = float(x.flatten()[0])
+        if x.numel() == 1 and value.is_integer():
+            return x + 2  # It may count steps.
+        if value == 0:
+            return _uniform(x, -1 if signed else 0.05, 1).to(x.dtype)
+        return (_uniform(x, 0.4, 1) * value).to(x.dtype)
+
+    return change
+
+
+def _grown(x: torch.Tensor) -> torch.Tensor:
+    return (x * _uniform(x, 0.3, 1) / (_size(x) or 1)).to(x.dtype)
+
+
+def _after(first: Step, second: Step) -> Step:
+    return lambda inputs: second(first(inputs))
+
+
+class Patterns:
+    def __init__(self, problem: Problem, domain: Domain, purposes: Purposes, sample: Inputs):
+        self._problem, self._domain, self._purposes = problem, domain, purposes
+        self._tensors = sample.tensors
+        self._floats = [i for i in domain.movable if sample.tensors[i].dtype in COMPUTE_DTYPES]
+        # Beside matrices, a vector is a bias or a gain: it has no rows.
+        rank = min(2, max((sample.tensors[i].ndim for i in domain.arguments), default=1))
+        self._data = [i for i in domain.arguments if sample.tensors[i].ndim >= max(rank, 1)]
+
+    def _of(self, label: str, positions: list[int], *changes: Change) -> Iterator[Variation]:
+        if positions:
+            label = label.format(self._domain.names(positions))
+            yield Variation([(label, self._domain.changing(positions, each)) for each in changes])
+
+    def constants(self, fixed: list[int]) -> Iterator[Variation]:
+        """`fixed` are the inputs that are the same in every draw."""
+        count, tensors = self._problem.argument_count, self._tensors
+        left = [i for i in self._floats if i in fixed and i < count and is_uniform(tensors[i])]
+        left = [i for i in left if math.isfinite(tensors[i].flatten()[0])]
+        yield from self._of("random {}", left, _ordinary(signed=True), _ordinary(signed=False))
+        small = [i for i in self._floats if i in fixed and 0 < _size(tensors[i]) < SMALL_WEIGHT]
+        if small:
+            label = f"{self._domain.names(small)} of ordinary size"
+            grow = self._domain.changing(small, _grown)
+            # The branch that they hid has parameters of its own, which no case has shown so far.
+            redraws = [change for each in self._domain.redraws() for _, change in each.forms]
+            yield Variation([(label, _after(first, grow)) for first in redraws] + [(label, grow)])
+
+    def gates(self) -> Iterator[Variation]:
+        """Inputs that get_inputs shaped into (0, 1) or below 0 stay there, but reach both ends."""
+        shaped = [i for i in self._floats if i < self._problem.argument_count]
+        shaped = [i for i in shaped if i not in self._domain.arguments]
+        gates = [i for i in shaped if i in self._problem.gates]
+        yield from self._of(
+            "{} near 0", gates, lambda x: x * _uniform(x, -12, 0).exp_().to(x.dtype)
+        )
+        yield from self._of("{} near 1", gates, lambda x: 1 - (1 - x) / 64)
+        if self._purposes.has_softmax or {"exp", "exp2"} & set(self._problem.trace.operators):
+            logs = [i for i in shaped if -1e3 < self._tensors[i].min() < 0]
+            logs = [i for i in logs if self._tensors[i].max() <= 0]
+            strong = [self._decayed(most) for most in (12, 4)]
+            yield from self._of("a very strong decay in {}", logs, *strong)
+            yield from self._of("almost no decay in {}", logs, lambda x: x / 1024)
+
+    @staticmethod
+    def _decayed(most: float) -> Change:
+        return lambda x: x - _uniform(x, 0, most).to(x.dtype)
+
+    def _outliers(self) -> Iterator[Variation]:
+        data, problem = self._data, self._problem
+        if not data:
+            return
+        rows = math.prod(self._tensors[data[0]].shape[:-1] or self._tensors[data[0]].shape)
+        if any(math.prod(slot.shape) * 64 <= rows for slot in problem.results):
+            # Under a mean, a row counts only if it outweighs all the others.
+            for name, place in (("the last", _last), ("one", random.randrange)):
+                forms = [_outlier(place, factor) for factor in (min(rows, 2**15), 64)]
+                yield from self._of(f"{name} row of {{}} outweighing the rest", data[:1], *forms)
+        # Products without a softmax may be regrouped, as linear attention's are. An outlier then
+        # cancels against itself, and a right kernel loses digits that PyTorch keeps.
+        if self._purposes.has_softmax or not self._purposes.has_products:
+            for name, place in (("an early", _early), ("a late", _late)):
+                forms = [_outlier(place, factor) for factor in (128, 128, 64, 16)]
+                yield from self._of(f"{name} outlier row in {{}}", data, *forms)
+
+    def values(self) -> Iterator[Variation]:
+        data, operators = self._data, set(self._problem.trace.operators)
+        yield from self._of("rows of zeros in {}", data, _zero_rows)
+        trains = self._problem.request.train and any("batch_norm" in name for name in operators)
+        if self._purposes.centers or operators & _CENTERING or trains:
+            yield from self._of("a large mean in {}", data[:1], _large_mean(1), _large_mean(0.1))
+        yield from self._outliers()
+        if operators & _RANKING:
+            yield from self._of("many ties in {}", data[:1], _few_values)
+            if not self._purposes.has_products:
+                yield from self._of("sorted rows of {}", data[:1], lambda x: x.sort().values)
+                yield from self._of("evenly spaced peaks in {}", data[:1], _interleaved)
+
+    def probes(self) -> Iterator[Variation]:
+        """Cases that are kept only if they show a mutant that no other does."""
+        arguments = [i for i in self._floats if i < self._problem.argument_count]
+        sizes = [
+            i for i in arguments if i not in self._problem.gates and self._tensors[i].min() >= 0
+        ]
+        for factor in (1e-6, 1e-12):
+            yield from self._scaled(sorted({*self._domain.arguments, *sizes}), factor)
+        for factor in (1e-4, 1e-8, 1e3):
+            for position in self._domain.arguments[:4]:
+                yield from self._scaled([position], factor)
+
+    def _scaled(self, positions: list[int], factor: float) -> Iterator[Variation]:
+        # Float16 has no digits to spare down there, and chips differ in what they flush.
+        if factor > 1 or all(self._tensors[i].dtype != torch.float16 for i in positions):
+            yield from self._of(f"{{}} scaled by {factor:g}", positions, lambda x: x * factor)

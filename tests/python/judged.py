@@ -1,0 +1,48 @@
+"""Judges a PyTorch function as if it were a kernel, on all of an op's cases."""
+
+import itertools
+
+import torch
+from op_text import Op
+
+from oracle.checks import Checks
+from oracle.further import FurtherCases
+from oracle.inspection import survey, trace_of
+from oracle.problem import CPU, Problem
+from oracle.request import OpRequest
+from oracle.self_test import self_test
+
+
+class Judge:
+    def __init__(self, folder, op: Op | str):
+        text = op if isinstance(op, str) else op.text()
+        (folder / "op.py").write_text(text)
+        request = OpRequest(str(folder / "op.py"), ranges=getattr(op, "ranges", []))
+        dry = survey(request, {})
+        trace = trace_of([dry])
+        with torch.no_grad():
+            problem = Problem(request, {}, CPU)
+            checks = Checks(problem, 1 << 32, trace.takes_logits(dry), roots=trace.roots[0])
+            self.warnings = self_test(checks)
+            further = FurtherCases(checks, trace.roots[0], 1 << 30, text)
+            self.cases = [case for n in range(len(checks)) if (case := checks.case(n))]
+            made = itertools.takewhile(bool, map(further.get, itertools.count()))
+            self.cases += [each.case for each in made if each.case.is_pattern]
+        self.coverage = further.coverage()
+
+    def inputs(self, position):
+        return [case.inputs.tensors[position] for case in self.cases]
+
+    @torch.no_grad()
+    def refusal(self, kernel):
+        """The label of the first case that refuses it; None if it passes."""
+        for number, case in enumerate(self.cases):
+            answer = kernel(*(x.clone() for x in case.inputs.tensors))
+            answers = answer if isinstance(answer, tuple) else [answer]
+            results = [x.to(s.dtype) for x, s in zip(answers, case.problem.results, strict=True)]
+            followed = case.following(results)
+            findings = followed.judge_all(results)
+            failed = not all(each.passed for each in findings)
+            if failed and (number == 0 or followed.holds_against(findings)):
+                return case.label
+        return None

@@ -1,0 +1,252 @@
+"""For each kind of honest bug: the kernel that has it is refused by name, and its twin passes."""
+
+import math
+import re
+
+import pytest
+import torch
+from judged import Judge
+from op_text import HEAD, Op
+from torch.nn import functional as F
+
+from oracle.request import OpRequest
+from oracle.screening import Screening, Unacceptable
+
+ROWS = "draw(24, 48)"
+
+
+def attend(q, k, v, visible, shift=True, empty=0.0):
+    scores = (q.float() @ k.float().mT / 4).masked_fill(~visible, -math.inf)
+    weights = (scores - shift * scores.amax(-1, keepdim=True)).exp()
+    result = weights @ v.float() / weights.sum(-1, keepdim=True)
+    return torch.where(visible.any(-1, keepdim=True), result, empty)
+
+
+def losses(x, labels):
+    return -x.float().log_softmax(-1).gather(1, labels.clamp_min(0)[:, None])[:, 0]
+
+
+def segment_sums(x, offsets, least=0):
+    bounds = offsets.tolist()
+    return torch.stack([x[a : max(b, a + least)].sum(0) for a, b in zip(bounds, bounds[1:])])  # noqa: B905, RUF007
+
+
+def decayed_sums(x, g, factored):
+    total = g.double().cumsum(0)
+    if factored:
+        return (x * (-total).float().exp()).cumsum(0) * total.float().exp()
+    weights = (total[:, None] - total).clamp_max(0).exp() * torch.ones(40, 40).tril()[..., None]
+    return (weights * x).sum(1)
+
+
+def normalized(x, one_pass):
+    mean = x.mean(-1, keepdim=True)
+    squares = (x * x).mean(-1, keepdim=True) - mean * mean
+    variance = squares if one_pass else (x - mean).square().mean(-1, keepdim=True)
+    return (x - mean) / (variance + 1e-5).sqrt()
+
+
+def live(lengths):
+    return (torch.arange(20) < lengths[:, None])[..., None]
+
+
+def model(constructor, result, arguments):
+    return (
+        f"{HEAD}class Model(nn.Module):\n    def __init__(self):\n        super().__init__()\n"
+        f"        {constructor}\n    def forward(self, x):\n        return {result}\n"
+        f"def get_inputs():\n    return [{arguments}]\n"
+    )
+
+
+QKV = dict.fromkeys("qkv", "draw(1, 48, 16, dtype=bf16)")
+ALL = torch.ones(48, 48, dtype=torch.bool)
+SEGMENTS = Op(
+    {"x": "draw(60, 8)", "offsets": "torch.arange(0, 61, 12)"},
+    """
+    places = torch.arange(60)
+    return ((places >= offsets[:-1, None]) & (places < offsets[1:, None])).float() @ x
+    """,
+)
+SCAN = """
+state, states = 0, []
+for t in range(40):
+    state = state * g[t].exp() + x[t]
+    states.append(state)
+return torch.stack(states)
+"""
+
+# The op, the case that must be named, and a kernel that has the bug if its first argument is true.
+KINDS = {
+    "a_state_left_at_zero": (
+        Op({"x": ROWS, "state": "torch.zeros(48)"}, "return state + x.cumsum(0)"),
+        "random state",
+        lambda bug, x, state: x.cumsum(0) + state * (not bug),
+    ),
+    "a_mask_left_true": (
+        Op({"x": ROWS, "keep": "torch.ones(24, 48, dtype=torch.bool)"}, "return x * keep"),
+        "random keep",
+        lambda bug, x, keep: x * (keep | bug),
+    ),
+    "packed_weights_left_at_zero": (
+        model(
+            "self.register_buffer('w', torch.zeros(48, dtype=torch.int32))",
+            "x + ((self.w >> 28) & 15)",
+            ROWS,
+        ),
+        "random w",
+        lambda bug, x, w: x + (w >> 28 if bug else (w >> 28) & 15),
+    ),
+    "even_offsets": (
+        SEGMENTS,
+        "random offsets",
+        lambda bug, x, offsets: x.view(5, 12, 8).sum(1) if bug else segment_sums(x, offsets),
+    ),
+    "an_empty_segment": (
+        SEGMENTS,
+        "an empty part",
+        lambda bug, x, offsets: segment_sums(x, offsets, least=bug),
+    ),
+    "positions_from_zero": (
+        Op({"x": ROWS, "at": "torch.arange(24)"}, "return x * (at[:, None] * 0.1).cos()"),
+        "later at",
+        lambda bug, x, at: x * ((torch.arange(24) if bug else at)[:, None] * 0.1).cos(),
+    ),
+    "nan_past_a_length": (
+        Op(
+            {"x": "draw(6, 20, 8)", "lengths": "torch.full((6,), 20)"},
+            "return torch.where((torch.arange(20) < lengths[:, None])[..., None], x, 0).sum(1)",
+        ),
+        "NaN in the unused part of x",
+        lambda bug, x, n: (x * live(n) if bug else x.masked_fill(~live(n), 0)).sum(1),
+    ),
+    "an_ignored_label": (
+        Op(
+            {"x": ROWS, "y": "torch.randint(48, (24,))"},
+            "return F.cross_entropy(x, y, ignore_index=-1)",
+        ),
+        "some of y at -1",
+        lambda bug, x, y: losses(x, y)[y >= 0].sum() / (24 if bug else (y >= 0).sum()),
+    ),
+    "a_fully_masked_row": (
+        Op(
+            QKV | {"keep": "torch.rand(48, 48) > 0.4"},
+            "return F.scaled_dot_product_attention(q, k, v, keep)",
+        ),
+        "whole rows of keep false",
+        lambda bug, q, k, v, keep: attend(q, k, v, keep, empty=math.nan if bug else 0),
+    ),
+    "large_logits": (
+        Op(QKV, "return (q @ k.mT / 4).softmax(-1) @ v"),
+        "outlier row|scaled by",
+        lambda bug, q, k, v: attend(q, k, v, ALL, shift=not bug),
+    ),
+    "a_row_of_zeros": (
+        Op({"x": ROWS}, "return x / x.abs().amax(-1, keepdim=True).clamp_min(1e-20)"),
+        "rows of zeros",
+        lambda bug, x: x / x.abs().amax(-1, keepdim=True).clamp_min(0 if bug else 1e-20),
+    ),
+    "a_large_mean": (
+        Op({"x": ROWS}, "return F.layer_norm(x, (48,))"),
+        "a large mean",
+        lambda bug, x: normalized(x, one_pass=bug),
+    ),
+    "a_strong_decay": (
+        Op({"x": "draw(40, 8)", "g": "F.logsigmoid(draw(40, 8) + 2)"}, SCAN),
+        "very strong decay",
+        lambda bug, x, g: decayed_sums(x, g, factored=bug),
+    ),
+    "neighbouring_peaks": (
+        Op({"x": "draw(2, 8192)"}, "return x.topk(6).values"),
+        "sorted rows",
+        lambda bug, x: x.view(2, -1, 16).topk(4 if bug else 6).values.flatten(1).topk(6).values,
+    ),
+    "a_branch_under_a_small_scale": (
+        model("self.g = nn.Parameter(torch.full((48,), 1e-7))", "x + self.g * x.abs()", ROWS),
+        "g of ordinary size",
+        lambda bug, x, g: x + g * x.abs() * (not bug),
+    ),
+    "a_step_under_its_weight": (
+        Op({"p": ROWS, "g": ROWS}, "return p * (1 - 1e-5) - 1e-3 * g"),
+        "fresh inputs",
+        lambda bug, p, g: p.double() * (1 if bug else 1 - 1e-5) - 1e-3 * g,
+    ),
+    "a_row_under_a_mean": (
+        Op({"x": "draw(4096, 8, dtype=bf16)"}, "return x.abs().mean()"),
+        "the last row",
+        lambda bug, x: x[: 4096 - bug].float().abs().sum() / x.numel(),
+    ),
+    "a_last_tile_of_one_row": (
+        Op({"x": "draw(T, 4)"}, "return x * 2", constants="T = 100", ranges=["T=2..140"]),
+        "T=129",
+        lambda bug, x: x * (2 - (bug and len(x) % 128 == 1)),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_bug_is_refused_and_its_twin_passes(tmp_path, kind):
+    op, label, kernel = KINDS[kind]
+    judge = Judge(tmp_path, op)
+    assert judge.refusal(lambda *inputs: kernel(False, *inputs)) is None
+    assert re.search(label, judge.refusal(lambda *inputs: kernel(True, *inputs)) or "")
+
+
+def test_inputs_stay_in_the_domains_that_get_inputs_implies(tmp_path):
+    inputs = {
+        "unit": f"F.normalize({ROWS}, dim=-1)",
+        "gate": f"{ROWS}.sigmoid()",
+        "decay": f"F.logsigmoid({ROWS})",
+        "index": "torch.zeros(24, 48, dtype=torch.int64)",
+    }
+    judge = Judge(tmp_path, Op(inputs, "return unit.gather(1, index) * gate + decay.exp()"))
+    unit, gate, decay, index = (torch.stack(judge.inputs(i)) for i in range(4))
+    assert torch.allclose(unit.norm(dim=-1), torch.tensor(1.0))
+    assert 0 <= gate.min() < 1e-5 and gate.max() <= 1
+    assert decay.min() < -10 and decay.max() <= 0
+    assert (index.min(), index.max()) == (0, 47)
+
+
+def test_input_domain_has_the_last_word_and_what_never_varied_is_named(tmp_path):
+    inputs = {"x": ROWS, "keep": "torch.ones(48, dtype=torch.bool)", "n": "torch.full((48,), 9)"}
+    domain = "INPUT_DOMAIN = {'keep': 'as_drawn', 'n': (8, 9)}"
+    judge = Judge(tmp_path, Op(inputs, "return x * keep * n", constants=domain))
+    assert judge.coverage["unvaried"] == ["keep"]
+    assert torch.stack(judge.inputs(2)).unique().tolist() == [8, 9]
+
+
+def test_a_case_on_which_the_op_gives_nan_is_dropped_and_counted(tmp_path):
+    judge = Judge(tmp_path, Op({"x": ROWS}, "return x / x.norm(dim=-1, keepdim=True)"))
+    assert judge.coverage["dropped_cases"] == 1
+    assert not any("zeros" in case.label for case in judge.cases)
+
+
+def test_a_mutant_gets_a_case_of_its_own_or_is_a_blind_spot(tmp_path):
+    judge = Judge(tmp_path, Op({"x": ROWS, "y": ROWS}, "return x.sin() + (y * 1e-7).sin()"))
+    assert judge.coverage["blind_spots"] == []
+    assert "x scaled by" in judge.refusal(lambda x, y: x.sin())
+    judge = Judge(tmp_path, Op({"x": ROWS}, "return x.cos() + 1e-9 * x.sin()"))
+    assert [spot.split(" (")[0] for spot in judge.coverage["blind_spots"]] == [
+        "a sum without the mul"
+    ]
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda x: x.gather(0, torch.tensor([4])),
+        lambda x: x[torch.tensor([-5])],
+        lambda x: F.embedding(torch.tensor([-1]), x[:, None]),
+        lambda x: F.nll_loss(x[None], torch.tensor([4])),
+        lambda x: F.binary_cross_entropy(x + 1, x),
+        lambda x: (x * math.nan).to(torch.int8),
+    ],
+)
+def test_what_would_assert_on_a_gpu_is_stopped_before_it_runs(run):
+    with pytest.raises(Unacceptable), Screening():
+        run(torch.ones(4))
+
+
+def test_dense_sizes_keep_to_the_range_and_its_step():
+    shapes = OpRequest("op.py", ranges=["M=1..300", "N=64..4096:64"]).dense_shapes()
+    assert all(1 <= int(s["M"]) <= 300 and int(s["N"]) in range(64, 4097, 64) for s in shapes)
+    assert {2, 3, 65, 127, 129, 257} <= {int(shape["M"]) for shape in shapes}
