@@ -10,7 +10,7 @@ from .decisions import Decisions, MovedThresholds, OtherSelections, Selection, S
 
 # The search holds several copies of a result.
 MOST_ELEMENTS = 1 << 28
-THRESHOLD_DIRECTIONS = (1, -1, 0, 0, 0, 0)
+THRESHOLD_DIRECTIONS = (1, -1, *[0] * 46)
 MOST_ATTEMPTS = 128
 # A wrong element that so many attempts never changed is not open.
 PATIENCE = 48
@@ -66,8 +66,11 @@ class Alternatives:
                 break
             low, high = torch.fmin(low, other.to(low.dtype)), torch.fmax(high, other.to(low.dtype))
             nearest = got.clamp(low, high)
-            if direction != 1 and not self.wrong(self._shifted(got, want, nearest)).any():
-                break
+            if direction != 1:
+                # Mixed directions matter only where several open values meet, as in a product.
+                wrong = self.wrong(self._shifted(got, want, nearest))
+                if not wrong.any() or (wrong & (low == high)).any():
+                    break
         return nearest
 
     def _among_selections(

@@ -142,6 +142,10 @@ class Patterns:
             strong = [self._decayed(most) for most in (12, 4)]
             yield from self._of("a very strong decay in {}", logs, *strong)
             yield from self._of("almost no decay in {}", logs, lambda x: x / 1024)
+        # A step size, as in a state-space model, sets the decay too.
+        steps = [i for i in shaped if i in self._purposes.exponents and i not in gates]
+        steps = [i for i in steps if self._tensors[i].min() > 0]
+        yield from self._of("large steps in {}", steps, lambda x: x + 6, lambda x: x + 2)
 
     @staticmethod
     def _decayed(most: float) -> Change:

@@ -66,6 +66,21 @@ def _require_within(x: torch.Tensor, low: float, high: float) -> None:
             raise Unacceptable(f"a value is outside {low}..{high}")
 
 
+def _writes_twice(name: str, given: dict[str, Any]) -> bool:
+    """Which of two writes to one place wins is left open."""
+    if name == "index_copy":
+        return bool(given["index"].unique().numel() < given["index"].numel())
+    is_put = name in _BY_A_LIST and "values" in given and not given["accumulate"]
+    if not (is_put or (name == "scatter" and "src" in given and not given.get("reduce"))):
+        return False
+    counts = torch.zeros_like(given["self"], dtype=torch.int32)
+    if is_put:
+        torch.ops.aten.index_put_(counts, given["indices"], counts.new_ones(()), True)
+    else:
+        counts.scatter_add_(given["dim"], given["index"], counts.new_ones(given["index"].shape))
+    return bool((counts > 1).any())
+
+
 class Screening(OperatorMode):
     def __init__(self, has_new_integers: bool = False) -> None:
         super().__init__()
@@ -82,6 +97,8 @@ class Screening(OperatorMode):
         elif not is_unchecked:
             for operand in _bounded_operands(name, named_arguments(func, args, kwargs)):
                 _require_within(*operand)
+            if self._has_new_integers and _writes_twice(name, named_arguments(func, args, kwargs)):
+                raise Unacceptable("two indices name one place to write")
         if is_selection(func, args) and args[0].is_floating_point():
             _require_within(args[0], -torch.inf, torch.inf)
         casts = name == "_to_copy" and is_threshold(func, args, kwargs)

@@ -124,7 +124,7 @@ class Structures:
             return _uneven(with_empty=False)
         if i in purposes.indices:
             size = purposes.indices[i]
-            if x.numel() <= size and not _counts_up(x):
+            if x.numel() <= size:
                 return _distinct_below(size)  # Two writes to one place would race.
             return _between(0, size - 1) if is_uniform(x) else None
         if i in purposes.lengths and not _counts_up(x):

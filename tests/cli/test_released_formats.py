@@ -35,6 +35,15 @@ def test_a_run_is_read_and_exported_over_its_old_export(project, monkeypatch):
     torch.testing.assert_close(load(project.folder / "export").ModelNew()(x), x * 3 + 1)
 
 
+@pytest.mark.slow
+def test_a_verdict_of_older_checks_is_named_at_export_and_renewed_by_a_resume(project):
+    assert "today's checks" in project("export", "run", "--out", "old", expect=0).stderr
+    project("optimize", "--resume", "run", "--tune-time", "0.5", expect=0)
+    renewed = project("export", "run", "--out", "new", "--json", expect=0)
+    assert renewed.json["manifest"]["verdict"]["checks_version"] == 2
+    assert "today's checks" not in renewed.stderr
+
+
 def test_an_export_is_verified_again(project):
     verdict = project("eval", "export", "--quick", "--no-counters", "--json", expect=0).json
     assert verdict["status"] == "correct"

@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import pairwise
 
 import pytest
 import torch
@@ -28,7 +29,7 @@ def losses(x, labels):
 
 def segment_sums(x, offsets, least=0):
     bounds = offsets.tolist()
-    return torch.stack([x[a : max(b, a + least)].sum(0) for a, b in zip(bounds, bounds[1:])])  # noqa: B905, RUF007
+    return torch.stack([x[a : max(b, a + least)].sum(0) for a, b in pairwise(bounds)])
 
 
 def decayed_sums(x, g, factored):
@@ -155,6 +156,16 @@ KINDS = {
         "very strong decay",
         lambda bug, x, g: decayed_sums(x, g, factored=bug),
     ),
+    "a_large_step": (
+        Op({"x": "draw(40, 8)", "dt": "F.softplus(draw(40, 8) - 3)"}, "g = -dt" + SCAN),
+        "large steps in dt",
+        lambda bug, x, dt: decayed_sums(x, -dt, factored=bug),
+    ),
+    "pages_in_order": (
+        Op({"pages": ROWS, "table": "torch.arange(24).view(4, 6)"}, "return pages[table].sum(1)"),
+        "random table",
+        lambda bug, pages, table: (pages.view(4, 6, 48) if bug else pages[table]).sum(1),
+    ),
     "neighbouring_peaks": (
         Op({"x": "draw(2, 8192)"}, "return x.topk(6).values"),
         "sorted rows",
@@ -244,6 +255,21 @@ def test_a_mutant_gets_a_case_of_its_own_or_is_a_blind_spot(tmp_path):
 def test_what_would_assert_on_a_gpu_is_stopped_before_it_runs(run):
     with pytest.raises(Unacceptable), Screening():
         run(torch.ones(4))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, at: x.index_put((at,), x[:2]),
+        lambda x, at: x.index_copy(0, at, x[:2]),
+        lambda x, at: x.scatter(0, at, x[:2]),
+    ],
+)
+def test_new_indices_may_not_write_to_one_place_twice(write):
+    with Screening(has_new_integers=True):
+        write(torch.ones(4), torch.tensor([1, 2]))
+        with pytest.raises(Unacceptable):
+            write(torch.ones(4), torch.tensor([1, 1]))
 
 
 def test_dense_sizes_keep_to_the_range_and_its_step():

@@ -29,6 +29,7 @@ class Purposes:
     sentinels: dict[int, int] = field(default_factory=dict)  # The value that means "none".
     packed: set[int] = field(default_factory=set)
     shifted: set[int] = field(default_factory=set)  # Integers that something is added to.
+    exponents: set[int] = field(default_factory=set)  # Terms and factors of an `exp`'s operand.
     hidden: list[Hidden] = field(default_factory=list)
     centers: bool = False  # It subtracts a mean.
     has_softmax: bool = False
@@ -91,6 +92,10 @@ def purposes_of(roots: list[Node]) -> Purposes:
             _note_index(purposes, node.inputs[1], node.inputs[0].shape[node["axis"]])
         elif node.is_opaque and "dim" in node.attributes and (index := node.role("index")):
             _note_index(purposes, index, node.inputs[0].shape[node["dim"]])
+        elif op == "aten.index_put":
+            for axis, size in enumerate(node.shape):
+                if index := node.role(f"indices.{axis}"):
+                    _note_index(purposes, index, size)
         elif op in ("eq", "ne", "lt", "le", "gt", "ge"):
             _note_comparison(purposes, node)
         elif op in ("and", "shift_right") and (place := _integer_input(node.inputs[0])) is not None:
@@ -98,6 +103,9 @@ def purposes_of(roots: list[Node]) -> Purposes:
                 purposes.packed.add(place)
         elif op in ("add", "sub") and (place := _integer_input(node.inputs[0])) is not None:
             purposes.shifted.add(place)
+        elif op == "exp":
+            terms = cone(node.inputs[0], _COPIES | {"add", "sub", "mul", "neg", "aten.cumsum"})[1]
+            purposes.exponents |= {x["index"] for x in terms if x.op == "input"}
         elif op == "where":
             _note_hidden(purposes, node)
         subtracts_mean = op == "sub" and _origin(node.inputs[1]).op == "mean"
