@@ -125,7 +125,8 @@ class Checks:
         """The first form on which the op's own result is finite and well conditioned."""
         drawn = self.draw()
         for label, change in variation.forms:
-            with suppress(OracleError, Unacceptable, torch.cuda.OutOfMemoryError):
+            # RuntimeError: a value that the type cannot hold, or a lack of memory.
+            with suppress(OracleError, Unacceptable, RuntimeError):
                 case = self._new_case(label, change(drawn), is_pattern=True)
                 if self._is_meaningful(case, drawn):
                     return self._note_changes(case)

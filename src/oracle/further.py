@@ -126,7 +126,7 @@ class FurtherCases:
         # Only a float64 run can tell whether the op is well conditioned on the others.
         if checks.has_truth:
             variations += [*structures.edges(self._names_ignored_label), *patterns.gates()]
-            variations += patterns.values()
+            variations += [*patterns.small_weights(checks.fixed), *patterns.values()]
             probes += patterns.probes()
         del sample, patterns, structures
         yield from map(self._varied, variations)

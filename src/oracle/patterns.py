@@ -14,13 +14,15 @@ from .variation import Change, Domain, Step, Variation
 # In standard deviations. The type must still resolve the variation around it.
 LARGE_MEANS = {torch.float64: 1e7, torch.float32: 2000, torch.float16: 16, torch.bfloat16: 3}
 SMALL_WEIGHT = 1e-3
+MOST_SAMPLED = 1 << 22
 _RANKING = {"topk", "sort", "argmax", "argmin", "median", "kthvalue"}
 _CENTERING = {"var", "std", "var_mean", "std_mean", "native_layer_norm", "native_group_norm"}
 
 
 def _size(x: torch.Tensor) -> float:
-    finite = x.float().nan_to_num(0, 0, 0)
-    return float(torch.linalg.vector_norm(finite)) / math.sqrt(x.numel())
+    """The root mean square, of a sample if `x` is large."""
+    finite = x.flatten()[:MOST_SAMPLED].float().nan_to_num(0, 0, 0)
+    return float(torch.linalg.vector_norm(finite)) / math.sqrt(len(finite))
 
 
 def _uniform(x: torch.Tensor, low: float, high: float) -> torch.Tensor:
@@ -43,8 +45,9 @@ def _zero_rows(x: torch.Tensor) -> torch.Tensor:
 
 def _outlier(place: Callable[[int], int], factor: float) -> Change:
     def change(x: torch.Tensor) -> torch.Tensor:
-        changed = x.clone()
-        changed[tuple(place(size) for size in x.shape[: max(x.ndim - 1, 1)])] *= factor
+        changed, rows = x.clone(), x.shape[: max(x.ndim - 1, 1)]
+        if rows.numel() > 1:
+            changed[tuple(map(place, rows))] *= factor
         return changed
 
     return change
@@ -74,7 +77,7 @@ def _few_values(x: torch.Tensor) -> torch.Tensor:
 def _interleaved(x: torch.Tensor) -> torch.Tensor:
     """Neighbours in rank lie a power of two apart, so that one thread of many meets them all."""
     stride = math.gcd(x.shape[-1], 1 << max(x.shape[-1].bit_length() - 5, 0), 1024)
-    return x.sort().values.unflatten(-1, (stride, -1)).mT.flatten(-2)
+    return x.sort().values.reshape(*x.shape[:-1], stride, -1).mT.flatten(-2)
 
 
 def _ordinary(signed: bool) -> Change:
@@ -119,7 +122,11 @@ class Patterns:
         left = [i for i in self._floats if i in fixed and i < count and is_uniform(tensors[i])]
         left = [i for i in left if math.isfinite(tensors[i].flatten()[0])]
         yield from self._of("random {}", left, _ordinary(signed=True), _ordinary(signed=False))
-        small = [i for i in self._floats if i in fixed and 0 < _size(tensors[i]) < SMALL_WEIGHT]
+
+    def small_weights(self, fixed: list[int]) -> Iterator[Variation]:
+        small = [
+            i for i in self._floats if i in fixed and 0 < _size(self._tensors[i]) < SMALL_WEIGHT
+        ]
         if small:
             label = f"{self._domain.names(small)} of ordinary size"
             grow = self._domain.changing(small, _grown)
