@@ -25,7 +25,7 @@ std::string shell_word(const std::string& word) {
 
 std::string why_it_ended(const RunRecord& run) {
   static const std::map<std::string, std::string> sentences = {
-      {"no_model", "No model is configured, so only the library and the tuner ran."},
+      {"no_model", "No model is configured, so only the families, the library and the tuner ran."},
       {"replayed", "The candidates of an earlier run were evaluated again, with no model."},
       {"finished", "The model finished"},
       {"idle", "The model's replies stopped using the tools"},
@@ -134,6 +134,11 @@ std::string no_kernel(const RunRecord& run) {
   }
   if (run.ended->cause == "no_model") {
     const std::string obstacle = unmatched(run);
+    const auto generated = std::ranges::find(run.candidates, "generated", &Attempt::origin);
+    if (generated != run.candidates.end()) {
+      return fmt::format("The generated kernel was refused. {}\n{}", generated->latest().reason,
+                         kModelAdvice);
+    }
     return fmt::format("{}{} {}",
                        run.settings().library ? "No library kernel computes this op."
                                               : "There is no correct kernel.",

@@ -39,7 +39,8 @@ Buffer Cover::scratch(NodeId id) {
   const Element& element = is_partial && value.element().is_float
                                ? Value{.dtype = "float32"}.element()
                                : value.element();
-  Buffer buffer{names_.variable(value.name.empty() ? value.op + " result" : value.name), &element};
+  Buffer buffer{names_.variable(value.name.empty() ? value.op + " result" : value.name), &element,
+                true};
   pointers_.push_back(fmt::format("auto* {} = launches.buffer<{}>({});", buffer.name, element.type,
                                   value.elements().text()));
   return buffer;
@@ -75,8 +76,8 @@ void Cover::cover_results(Updates updates) {
   }
   for (const Result& copy : copies) pending_.push_back({copy.value, scratch(copy.value)});
 
-  std::ranges::stable_sort(pending_, {}, [&](const Result& result) {
-    return std::pair(result.in_place, stages_[result.value]);
+  std::ranges::sort(pending_, {}, [&](const Result& result) {
+    return std::tuple(result.in_place, stages_[result.value], result.buffer.name);
   });
   while (!pending_.empty()) {
     const Result next = pending_.front();

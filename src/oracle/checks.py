@@ -97,7 +97,10 @@ class Checks:
         for label, change in variation.forms:
             case = self._new_case(label, change(self.draw()))
             try:
-                if self._non_finite(case) <= 2 * self._plain_non_finite and case.is_telling():
+                # Without float64, nothing would show that PyTorch itself has gone wrong here.
+                is_known = case.truth is not None or not self.has_truth
+                is_finite = self._non_finite(case) <= 2 * self._plain_non_finite
+                if is_known and is_finite and case.is_telling():
                     return self._note_changes(case)
             except OracleError:
                 pass  # The op itself refuses such inputs.

@@ -107,8 +107,8 @@ def emulated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("product")
     emulator = Emulator(compiler, folder)
 
-    def build(op, tuning):
-        (folder / "op.cu").write_text(source_of(op, tuning))
+    def build(op, tuning="", source=None):
+        (folder / "op.cu").write_text(source or source_of(op, tuning))
         text = emulator.preprocess(folder / "op.cu")
         # Clusters run one after another, helpers first, so none can wait for another.
         text = text.replace("while (!acknowledged_)", "while (false)").replace("ready_ = 0;", "")
@@ -122,13 +122,13 @@ def emulated(tmp_path_factory):
 @pytest.mark.parametrize(
     ("op", "tuning", "shapes"),
     [
-        ("Plain", ".width = 256", [Shape(130, 520, 584), Shape(1, 13, 8)]),
-        ("Gelu", "", [Shape(70, 328, 72, batch=2, shared="w"), Shape(20, 136, 64)]),
-        ("Gated", ".width = 192, .cluster = 1", [Shape(150, 200, 40, batch=2, shared="a")]),
+        ("Plain", ".width = 256", [Shape(130, 520, 712), Shape(1, 13, 8)]),
+        ("Gelu", ".reread = true", [Shape(70, 328, 72, batch=2, shared="w"), Shape(20, 136, 64)]),
+        ("Gated", ".width = 160, .cluster = 1", [Shape(150, 200, 40, batch=2, shared="a")]),
         ("DepthFirst", ".width = 192", [Shape(141, 204, 77, batch=2)]),
         ("GatedDepthFirst", ".cluster = 4", [Shape(390, 136, 72)]),
         ("Head", ".width = 256", [Shape(133, 429, 72, batch=2), Shape(3, 5, 8)]),
-        ("Scaled", ".width = 192", [Shape(20, 200, 1040, like_signs=True)]),
+        ("Scaled", ".width = 192", [Shape(20, 392, 1424, like_signs=True)]),
     ],
 )
 def test_on_the_emulator(emulated, op, tuning, shapes):
@@ -137,9 +137,26 @@ def test_on_the_emulator(emulated, op, tuning, shapes):
         check(run, op, shape)
 
 
+def test_log_sum_exp_of_masked_logits(emulated):
+    run = emulated("Head", ".width = 128")
+    inputs = draw("Head", Shape(5, 300, 8))
+    for masked in (200, 300):
+        inputs[3][:masked] = -torch.inf
+        exact = [tensor.float() for tensor in expected("Head", inputs)]
+        torch.testing.assert_close(run(inputs, exact), exact, rtol=1e-2, atol=2e-2)
+
+
 def test_a_stride_that_tma_cannot_follow_is_declined(emulated):
     with pytest.raises(UnsupportedError):
         check(emulated("Plain", ".width = 128"), "Plain", Shape(8, 8, 12))
+
+
+def test_the_released_interface_runs_on_the_family(emulated):
+    run = emulated("Released", source=SOURCE.with_name("released_gemm.cu").read_text())
+    a, gate, up = (tensor[0] for tensor in draw("Plain", Shape(140, 384, 128))[:3])
+    exact = a.double() @ (gate.double() - 2 * up.double()).T
+    (result,) = run([a, gate, up], [exact.to(BF16)])
+    assert (result.double() - exact).norm() <= torch.finfo(BF16).eps * exact.norm()
 
 
 def compile_for_hopper(op, tuning, library):
@@ -197,12 +214,12 @@ GPU_SHAPES = [
 GPU_OPS = [
     ("Plain", ""),
     ("Plain", ".width = 256, .cluster = 4"),
-    ("Gelu", ".width = 128, .cluster = 1"),
-    ("Gated", ".width = 192"),
+    ("Gelu", ".width = 96, .cluster = 1, .reread = true"),
+    ("Gated", ".width = 160"),
     ("DepthFirst", ""),
     ("GatedDepthFirst", ""),
     ("Scaled", ""),
-    ("Scaled", ".width = 256"),
+    ("Scaled", ".width = 192"),
     ("Head", ""),
 ]
 

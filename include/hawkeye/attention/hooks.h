@@ -14,11 +14,11 @@
 //     }
 //   };
 //
-//   attention::workspace<Packed>(problem)                                      // bytes
-//   attention::run(Packed{.documents = d, .length = t}, problem, call, bytes)  // a status
+//   size_t bytes = attention::workspace<Packed>(problem);
+//   int status = attention::run(Packed{.documents = d, .length = t}, problem, call, workspace);
 //
-// Members are trivially copyable. Each hook is optional, and costs nothing when absent. at.batch,
-// at.head (the query's), at.query and at.key are always in bounds.
+// Members are trivially copyable, and none has a hook's name. Each hook is optional, and costs
+// nothing when absent. at.batch, at.head (the query's), at.query and at.key are always in bounds.
 //
 // float score(auto at, float logit)
 //   Replaces the logit, scale * q . k in nats. It may return -inf or the lowest float. at's fields
@@ -45,7 +45,7 @@
 //
 // const GateTile* forget_gates(int batch, int head)
 //   The head's summarized gates (forget_gates.h). Needs kCausal, as many queries as keys, and no
-//   other hook.
+//   other hook. The launch before, which summarizes them, also zeroes the workspace's first word.
 #ifndef HAWKEYE_ATTENTION_HOOKS_H
 #define HAWKEYE_ATTENTION_HOOKS_H
 

@@ -6,8 +6,9 @@
 // - Two consumer warpgroups multiply 64 rows each. They round a finished tile, hand it over through
 //   shared memory, and start the next.
 // - Three epilogue warps run the hooks meanwhile. They may take as long as a tile does before the
-//   tensor cores notice, so their loads may miss the cache. A fourth warpgroup cannot be had: the
-//   widest wgmma needs more than the 128 registers that it would leave at launch.
+//   tensor cores notice, so their loads may miss the cache. Between a consumer's own steps, GELU
+//   would already stall them. A fourth warpgroup cannot be had: the widest wgmma needs more than
+//   the 128 registers that it would leave at launch.
 //
 // Idle clusters help with the last round (pipeline/split_schedule.h). With FP8 operands, a cluster
 // whose sums outgrew the accumulator makes a second pass (product/sm90/fp8_growth.h).
@@ -18,6 +19,7 @@
 #define HAWKEYE_PRODUCT_SM90_MAINLOOP_H
 
 #include <hawkeye/product/sm90/consumer.h>
+#include <hawkeye/sm90/tma.h>
 
 namespace hawkeye::families::product::sm90 {
 
@@ -95,6 +97,9 @@ __device__ __forceinline__ void finish_tiles(const Tiling& tiling, const Epilogu
     if (item.kind != WorkItem::kPiece) epilogue.prefetch(tile, 32 * warp + lane_index());
     if (next.kind == WorkItem::kDone) {
       if (first_pass && warp == 0) pass_pieces<Config>(tiling, shared);
+      __syncwarp();
+      named_barrier_sync(kEpilogueBarrier, kEpilogueThreads);  // A hand-over empties L1.
+      if (item.kind != WorkItem::kPiece) epilogue.warm(tile, 32 * warp + lane_index());
     } else if (item.kind != WorkItem::kPiece) {
       __syncwarp();
       finish_tile<Config>(tiling, epilogue, tile, warp, shared);
@@ -144,6 +149,7 @@ __device__ __forceinline__ void make_passes(Shared<Config::kCluster>& shared, Pa
   for (bool first = true;; first = false) {
     const bool wanted = pass(first);
     if (!Config::kFp8 || !first || !vote_to_repeat(shared, wanted)) break;
+    tma_store_wait();  // If the epilogue stores by TMA, the second pass's stores must land last.
   }
 }
 
@@ -186,7 +192,7 @@ template <typename Config, typename Operands, typename Epilogue>
 __device__ __forceinline__ void multiply(const Tiling& tiling, const Operands& operands,
                                          const Epilogue& epilogue,
                                          Shared<Config::kCluster>& shared) {
-  constexpr int kConsumerRegisters = Config::kFp8 ? 208 : 192;
+  constexpr int kConsumerRegisters = Config::kFp8 ? 208 : 200;
   if (warpgroup_index() > 0) {
     setmaxnreg_increase<kConsumerRegisters>();
     const int warp = warp_index() - 4;

@@ -156,8 +156,8 @@ __global__ void __launch_bounds__(kMergeRows* kMergeShares)
   state.write(partials.results, row);
 }
 
-template <typename Op, typename... Hows>
-class Output<Op, Results<Reduce<Hows>...>> {
+template <typename Op, bool kReread, typename... Hows>
+class Output<Op, kReread, Results<Reduce<Hows>...>> {
  public:
   static size_t workspace(const Problem& problem, const Tiling& tiling) {
     return problem.batch * problem.rows * tiling.column_tiles * sizeof(State);

@@ -6,35 +6,43 @@
 
 namespace hawkeye::families::product::sm90 {
 
-template <typename T>
-__device__ __forceinline__ void store(T* to, const float (&values)[1]) {
-  *to = narrow<T>(values[0]);
+/// Unless kReread, L2 evicts these lines before the operands.
+template <bool kReread, typename Words>
+__device__ __forceinline__ void store_words(void* to, Words words) {
+  if constexpr (kReread) {
+    __stwb(static_cast<Words*>(to), words);
+  } else {
+    __stcs(static_cast<Words*>(to), words);
+  }
 }
 
-template <typename T>
-__device__ __forceinline__ void store(T* to, const float (&v)[kRunColumns]) {
-  if constexpr (kSame<T, float>) {
-    __stcs(reinterpret_cast<float4*>(to), float4{v[0], v[1], v[2], v[3]});
-    __stcs(reinterpret_cast<float4*>(to) + 1, float4{v[4], v[5], v[6], v[7]});
+template <bool kReread, typename T, int kColumns>
+__device__ __forceinline__ void store(T* to, const float (&v)[kColumns]) {
+  if constexpr (kColumns == 1) {
+    *to = narrow<T>(v[0]);
+  } else if constexpr (kSame<T, float>) {
+    store_words<kReread>(to, float4{v[0], v[1], v[2], v[3]});
+    store_words<kReread>(to + 4, float4{v[4], v[5], v[6], v[7]});
   } else if constexpr (sizeof(T) == 2) {
-    __stcs(reinterpret_cast<uint4*>(to), uint4{pack<T>(v[0], v[1]), pack<T>(v[2], v[3]),
-                                               pack<T>(v[4], v[5]), pack<T>(v[6], v[7])});
+    store_words<kReread>(to, uint4{pack<T>(v[0], v[1]), pack<T>(v[2], v[3]), pack<T>(v[4], v[5]),
+                                   pack<T>(v[6], v[7])});
   } else {
     uint32_t words[2] = {};
 #pragma unroll
-    for (int i = 0; i < kRunColumns; ++i)
+    for (int i = 0; i < kColumns; ++i) {
       words[i / 4] |= uint32_t{narrow<T>(v[i]).bits} << i % 4 * 8;
-    __stcs(reinterpret_cast<uint2*>(to), uint2{words[0], words[1]});
+    }
+    store_words<kReread>(to, uint2{words[0], words[1]});
   }
 }
 
 /// What an op's Results need: room in the workspace, a warp's work on staged rows, and a last
 /// launch.
-template <typename Op, typename Results = typename Op::Results>
+template <typename Op, bool kReread, typename Results = typename Op::Results>
 class Output;
 
-template <typename Op, typename... Types>
-class Output<Op, Results<Store<Types>...>> {
+template <typename Op, bool kReread, typename... Types>
+class Output<Op, kReread, Results<Store<Types>...>> {
  public:
   static size_t workspace(const Problem& /*problem*/, const Tiling& /*tiling*/) { return 0; }
 
@@ -97,11 +105,13 @@ class Output<Op, Results<Store<Types>...>> {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const uint32_t place = rows.clamp(first + i * kPace) * columns_ + offset;
-      int result = 0;
-      ((store(static_cast<Types*>(results_[result]) + corner + place, runs[i].values[result]),
-        ++result),
-       ...);
+      write(corner + place, runs[i]);
     }
+  }
+
+  __device__ __forceinline__ void write(int64_t place, const auto& finished) const {
+    int i = 0;
+    ((store<kReread>(static_cast<Types*>(results_[i]) + place, finished.values[i]), ++i), ...);
   }
 
   void* results_[Op::Results::kCount];
