@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -141,11 +142,15 @@ def on_meta() -> Iterator[None]:
         return _exit(self, *raised)
 
     is_enabled = torch.is_autocast_enabled
+
+    def is_enabled_on(device_type: str = TARGET) -> bool:
+        return is_enabled(TARGET if device_type == "meta" else device_type)
+
+    # A meta operator may import Dynamo, which would then know only our stand-in, and break
+    # torch.compile's graphs at the real one. An op that asks without Dynamo is run on the CPU.
+    query = is_enabled_on if "torch._dynamo" in sys.modules else is_enabled
     with (
         mock.patch.multiple(torch.autocast, __enter__=enter, __exit__=leave),
-        mock.patch(
-            "torch.is_autocast_enabled",
-            lambda device_type=TARGET: is_enabled(TARGET if device_type == "meta" else device_type),
-        ),
+        mock.patch("torch.is_autocast_enabled", query),
     ):
         yield

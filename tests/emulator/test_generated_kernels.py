@@ -35,16 +35,20 @@ def check(emulator, op_file, source):
 @pytest.fixture(scope="module")
 def generated(tmp_path_factory):
     hawkeye = Hawkeye(tmp_path_factory.mktemp("ops"))
-    return hawkeye.folder, generate(hawkeye, QUICK | SLOW, "sm_90")
+    return hawkeye.folder, generate(hawkeye, QUICK, "sm_90")
 
 
-@pytest.mark.parametrize(
-    "name", [*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
-)
+@pytest.mark.parametrize("name", QUICK)
 def test_it_computes_its_op(emulator, generated, name):
     folder, kernels = generated
-    assert (QUICK | SLOW)[name].launches in (None, kernels[name]["families"])
+    assert QUICK[name].launches in (None, kernels[name]["families"])
     check(emulator, folder / f"{name}.py", kernels[name]["source"])
+
+
+@pytest.mark.slow
+def test_random_graphs_compute_their_ops(emulator, hawkeye):
+    for name, kernel in generate(hawkeye, SLOW, "sm_90").items():
+        check(emulator, hawkeye.folder / f"{name}.py", kernel["source"])
 
 
 @pytest.mark.parametrize("family", EXAMPLES)

@@ -6,7 +6,12 @@ from conftest import ROOT, needs_nvcc
 pytestmark = needs_nvcc
 
 KERNELS = sorted(ROOT.glob("reference_kernels/*/sm_90.cu"))
-RELEASED = sorted(ROOT.glob("tests/released/*/reference_kernels/*.cu"))
+# Between them, these use all of the released interfaces to the main loops.
+TELLING = ("swiglu_bf16", "gemm_mxfp4", "forgetting_attention", "softmax_bf16")
+RELEASED = [
+    pytest.param(path, marks=[] if path.stem in TELLING else pytest.mark.slow)
+    for path in sorted(ROOT.glob("tests/released/*/reference_kernels/*.cu"))
+]
 ANY_OP = ROOT / "examples/gelu_bias.py"
 
 
