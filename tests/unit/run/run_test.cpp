@@ -97,7 +97,7 @@ TEST_F(RunFolder, AWriteThatFailsHalfWayLeavesTheLogWhole) {
   const std::string error = error_of([&] { run->append(Ended{"turns"}); });
   setrlimit(RLIMIT_FSIZE, &usual);
 
-  EXPECT_TRUE(contains(error, "Make room"));
+  EXPECT_TRUE(contains(error, "ulimit -f"));
   EXPECT_FALSE(run->record().ended);
   EXPECT_EQ(read_file(log), before);
 }
