@@ -133,12 +133,12 @@ std::string no_kernel(const RunRecord& run) {
         compiled, run.candidates.size(), folder);
   }
   if (run.ended->cause == "no_model") {
-    const std::string obstacle = unmatched(run);
     const auto generated = std::ranges::find(run.candidates, "generated", &Attempt::origin);
     if (generated != run.candidates.end()) {
       return fmt::format("The generated kernel was refused. {}\n{}", generated->latest().reason,
                          kModelAdvice);
     }
+    const std::string obstacle = unmatched(run);
     return fmt::format("{}{} {}",
                        run.settings().library ? "No library kernel computes this op."
                                               : "There is no correct kernel.",

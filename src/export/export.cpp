@@ -9,6 +9,7 @@
 #include "support/assets.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
+#include "support/placeholders.hpp"
 #include "support/text.hpp"
 
 namespace hawkeye {
@@ -186,9 +187,8 @@ void add_wrappers(const RunRecord& run, const Json& manifest, ExportFiles& files
                                                         {"include/" + package + ".h", "c_api.h.in"},
                                                         {"README.md", "README.md.in"}};
   for (const auto& [name, asset] : templates) {
-    std::string text(asset_text("src/export/templates/" + asset));
-    for (const auto& [key, value] : values) text = replace_all(text, "{{" + key + "}}", value);
-    files[name] = text;
+    files[name] = substitute(asset_text("src/export/templates/" + asset),
+                             [&](const std::string& key) { return values.at(key); });
   }
 }
 

@@ -26,7 +26,6 @@ class Size {
   std::optional<Size> divided_by(const Size& divisor) const;
   /// As C++: "2 * b * t + 1".
   std::string text() const;
-  bool is_sum() const { return terms_.size() > 1; }
 
   friend Size operator+(Size a, const Size& b);
   friend Size operator*(const Size& a, const Size& b);
