@@ -54,6 +54,15 @@ def ask_judge(hawkeye, requests, *flags):
     return {answer["id"]: answer for answer in map(json.loads, output.splitlines()[1:])}
 
 
+def in_parts(groups, size=4):
+    """Tests of a few ops each, so that workers can share a group."""
+    return {
+        f"{group} {first // size}": {name: ops[name] for name in sorted(ops)[first : first + size]}
+        for group, ops in groups.items()
+        for first in range(0, len(ops), size)
+    }
+
+
 def range_flags(op):
     return [f"--range={each}" for each in op.ranges]
 

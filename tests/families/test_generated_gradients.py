@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from conftest import needs_nvcc
 from hopper_ops import ATTENTION_OPS, PRODUCT_OPS, values, weight
-from op_text import Op, generate, shortcomings
+from op_text import Op, generate, in_parts, shortcomings
 from random_ops import random_ops, random_product, random_rows
 from rows_ops import ROWS_OPS
 from test_products_on_cpu import MORE, QUICK
@@ -43,7 +43,7 @@ ATTENTION = all_but(ATTENTION_OPS, "any_mask") | {
     name: learning(replace(ATTENTION_OPS[name], launches=None), *"qkv")
     for name in ("bias", "mask_of_the_lowest_number", "written_out_with_a_cap_and_slopes")
 }
-HOPPER = {"rows": ROWS, "products": PRODUCTS, "attention": ATTENTION}
+HOPPER = in_parts({"rows": ROWS, "products": PRODUCTS, "attention": ATTENTION})
 
 
 def test_a_norm_and_a_gated_layer_verify(hawkeye):

@@ -2,17 +2,19 @@
 
 import pytest
 from hopper_ops import ATTENTION_OPS, PRODUCT_OPS
-from op_text import shortcomings
+from op_text import in_parts, shortcomings
 from random_ops import random_attention, random_ops, random_product
 
 pytestmark = pytest.mark.gpu
 
-GROUPS = {
-    "everyday products": PRODUCT_OPS,
-    "everyday attention": ATTENTION_OPS,
-    "random products": random_ops(random_product, range(12)),
-    "random attention": random_ops(random_attention, range(12)),
-}
+GROUPS = in_parts(
+    {
+        "everyday products": PRODUCT_OPS,
+        "everyday attention": ATTENTION_OPS,
+        "random products": random_ops(random_product, range(12)),
+        "random attention": random_ops(random_attention, range(12)),
+    }
+)
 
 
 @pytest.mark.parametrize("group", GROUPS)
