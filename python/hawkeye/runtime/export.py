@@ -6,31 +6,27 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
-from torch.nn.modules import module as every_module
 
 from .custom_op import announce_fallback
 from .interface import Parameters
 from .library import read_manifest
 from .loading import Op
 from .named import constructor_of
+from .native import native
 from .served import Served
 
-_HOOKS_ON_ALL = every_module._global_forward_hooks
-_PRE_HOOKS_ON_ALL = every_module._global_forward_pre_hooks
+
+def _serve_nothing(*_: Any) -> tuple[Any] | None:
+    return None
 
 
 def _with_kernels(base: Any, name: str, op: Op, kernels: list[Served], home: str) -> Any:
     parameters = [Parameters(base.forward, kernel.objects) for kernel in kernels]
     is_compiling = torch.compiler.is_dynamo_compiling
-
-    def serve_known(model: Any, args: Any, kwargs: Any) -> tuple[Any] | None:
-        roots = model, forward_ad, every_module
-        for kernel in kernels:
-            constructed = model._constructed_with if kernel.guards_constructor else None
-            if served := kernel.plans.serve(roots, args, kwargs, constructed):
-                return served
-        return None
+    tables = tuple(kernel.plans.table for kernel in kernels)
+    functions = native()
+    serve = functions.serve if functions else _serve_nothing
+    serve_unhooked = functions.serve_unhooked if functions else _serve_nothing
 
     def original(model: Any, /, *args: Any, **kwargs: Any) -> Any:
         if op.interface["forwards_inside"]:
@@ -48,7 +44,7 @@ def _with_kernels(base: Any, name: str, op: Op, kernels: list[Served], home: str
 
         @functools.wraps(base.forward)
         def forward(self, *args: Any, **kwargs: Any) -> Any:
-            if not is_compiling() and (served := serve_known(self, args, kwargs)):
+            if not is_compiling() and (served := serve(tables, self, args, kwargs)):
                 return served[0]
             reasons = []
             for kernel, named in zip(kernels, parameters, strict=True):
@@ -64,17 +60,12 @@ def _with_kernels(base: Any, name: str, op: Op, kernels: list[Served], home: str
 
     def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         """nn.Module's own takes a sixth of a known call's time to find that there is no hook."""
-        if not is_compiling():
-            own = self.__dict__
-            if (
-                not (own["_forward_hooks"] or own["_forward_pre_hooks"])
-                and not (_HOOKS_ON_ALL or _PRE_HOOKS_ON_ALL)
-                and type(self).forward is forward
-                and "forward" not in own
-                and "_compiled_call_impl" not in own
-                and (served := serve_known(self, args, kwargs))
-            ):
-                return served[0]
+        if (
+            not is_compiling()
+            and type(self).forward is forward
+            and (served := serve_unhooked(tables, self, args, kwargs))
+        ):
+            return served[0]
         return super(ModelNew, self).__call__(*args, **kwargs)
 
     if base.__call__ is torch.nn.Module.__call__:

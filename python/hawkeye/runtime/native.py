@@ -4,7 +4,7 @@ import ctypes
 import enum
 import functools
 import platform
-import sys
+import sysconfig
 import types
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch.autograd import forward_ad
+from torch.nn.modules import module as every_module
 
 from .building import Unavailable, build
 from .calls import dense
@@ -32,6 +34,7 @@ class Native(NamedTuple):
     launch_unobserved: Callable[..., int | None]
     fingerprint: Callable[..., tuple[bytes, list[torch.Tensor], list[Any]] | None]
     serve: Callable[..., tuple[Any] | None]
+    serve_unhooked: Callable[..., tuple[Any] | None]
 
 
 def build_here() -> Path:
@@ -60,6 +63,9 @@ def _names() -> tuple[Any, ...]:
         *(core._dynamo.guards._empty_strided_cpu, core._dynamo.guards._empty_strided_cuda),
         *(getattr(core, name) if torch.cuda._is_compiled() else None for name in gpu),
         *("requires_grad", "_version", torch.Tensor.is_neg, *MODULE_TABLES),
+        *(forward_ad, every_module),
+        *(every_module._global_forward_hooks, every_module._global_forward_pre_hooks),
+        *("_forward_hooks", "_forward_pre_hooks", "forward", "_compiled_call_impl"),
     )
 
 
@@ -72,7 +78,7 @@ def _open() -> ctypes.PyDLL:
 @functools.cache
 def native() -> Native | None:
     """None if PyTorch lacks something that it uses, or it neither loads nor builds."""
-    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
         return None
     try:
         exchange, names = torch.Tensor.__dlpack_c_exchange_api__, _names()

@@ -1,7 +1,7 @@
 """Remembers the calls that passed the guards, so that native code serves the next ones alone."""
 
-import functools
 import math
+import struct
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,13 +32,15 @@ def dense_type(
 
 
 class Plans:
-    """`serve(roots, args, kwargs, constructed)` gives forward's result in a tuple, or None."""
+    """Of one kernel. The native `serve` takes their `table`."""
 
-    def __init__(self, steps: tuple[Any, ...]) -> None:
-        self._steps = steps
+    def __init__(self, steps: tuple[Any, ...], guards_constructor: bool) -> None:
+        self._steps = steps  # The table has only their addresses.
         self._plans: dict[bytes, Plan] = {}
         self._named: dict[int, Any] = {}
-        self.serve: Callable[..., tuple[Any] | None] = lambda *_: None
+        packed = [struct.pack("nPP", owner, id(name), id(number)) for owner, name, number in steps]
+        constructed = "_constructed_with" if guards_constructor else None
+        self.table = self._plans, b"".join(packed), constructed
 
     def _watch(self, named: Any) -> None:
         """A key has this object's address, which another may take once it is gone."""
@@ -54,8 +56,8 @@ class Plans:
                 self._named[address] = weakref.ref(named, forget)
 
     def remember(self, call: tuple[Any, ...], inputs: list[torch.Tensor], plan: Plan) -> None:
-        """`call` is what `serve` gets. The plan's order is filled in here."""
-        if not (functions := native()) or not (seen := functions.fingerprint(self._steps, *call)):
+        """`call` is the model, its args and its kwargs. The plan's order is filled in here."""
+        if not (functions := native()) or not (seen := functions.fingerprint(self.table, *call)):
             return
         key, tensors, named = seen
         places = {id(tensor): place for place, tensor in enumerate(tensors)}
@@ -66,4 +68,3 @@ class Plans:
         for each in named:
             self._watch(each)
         self._plans[key] = plan._replace(order=tuple(places[id(tensor)] for tensor in inputs))
-        self.serve = functools.partial(functions.serve, self._plans, self._steps)

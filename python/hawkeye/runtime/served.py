@@ -74,9 +74,9 @@ class Served:
         self._paths = Paths([*self._weights, *read, *mode, *_GLOBAL_PATHS])
         self._calls_modules = any(path.endswith("_hooks") for path in read)
         self.operator = Operator(folder, manifest, runs_unverified)
-        self.plans = Plans(self._paths.steps)
         self._harmless_autocast = self._interface.get("harmless_autocast", [])
         self.guards_constructor: bool = self._interface["guards_constructor"]
+        self.plans = Plans(self._paths.steps, self.guards_constructor)
         self.objects: list[str] = self._interface["objects"]
 
     def _choose_variant(
@@ -228,8 +228,6 @@ class Served:
         except Unavailable as error:
             return None, str(error)
         if is_eager and not trains:
-            call = (model, forward_ad, every_module), args, kwargs, constructed
-            self.plans.remember(
-                call, inputs, self._plan(variant, sizes, outputs, scalars, parameters)
-            )
+            plan = self._plan(variant, sizes, outputs, scalars, parameters)
+            self.plans.remember((model, args, kwargs), inputs, plan)
         return self._finish(variant, sizes, outputs, parameters.named(args, kwargs)), ""

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "tensors.hpp"
@@ -9,20 +10,28 @@
 
 namespace hawkeye {
 
+/// The fields of Plans.table in plans.py.
+enum TableField { kPlans, kSteps, kConstructed };
+
 class Fingerprint {
  public:
   /// Appends to `kept`, if given, the objects whose addresses are part of the key.
   explicit Fingerprint(PyObject* kept) : kept_(kept) { tensors_.reserve(8); }
 
-  /// `values` is the steps of state.py, its roots, and then whatever counts whole, as arguments do.
-  /// False if there is no key, and Python must look.
-  bool take(PyObject* const* values, ssize_t count) {
+  /// `given` is the model, its args and its kwargs. False if there is no key, and Python must look.
+  bool take(PyObject* table, PyObject* const* given) {
     if (is_any_on(names.unusual_modes)) return false;
     needs_gradients_ = true_or_failed(call(names.is_grad_enabled));
-    for (ssize_t i = 2; i < count; ++i) {
-      if (!add(values[i], kDeepest)) return false;
+    if (!add_sequence(given[1], kDeepest) || !add_dict(given[2], kDeepest)) return false;
+    if (PyTuple_GetItem(table, kConstructed) != names.none) {
+      constructed_ = Ref(PyObject_GetAttr(given[0], PyTuple_GetItem(table, kConstructed)));
+      if (!constructed_) PyErr_Clear();
+      if (!constructed_ || !add(constructed_.get(), kDeepest)) return false;
     }
-    return add_state(values[0], values[1]);
+    PyObject* steps = PyTuple_GetItem(table, kSteps);
+    return add_state(
+        {reinterpret_cast<const Step*>(PyBytes_AsString(steps)), size_of(steps) / sizeof(Step)},
+        given[0]);
   }
 
   Ref key() const { return key_.object(); }
@@ -34,7 +43,13 @@ class Fingerprint {
 
   enum class Kind { kTensor, kModule, kDict, kSequence, kText, kInteger, kReal, kNamed, kOther };
 
-  /// What a step of state.py has reached.
+  /// One of Paths.steps in state.py.
+  struct Step {
+    ssize_t owner;
+    PyObject *name, *number;
+  };
+
+  /// What a step has reached.
   struct Reached {
     Ref value;
     Kind kind = Kind::kOther;
@@ -43,14 +58,14 @@ class Fingerprint {
 
   static Kind kind_of(PyObject* type) {
     if (is_tensor_type(type)) return Kind::kTensor;
-    if (PyType_IsSubtype(type, names.module)) return Kind::kModule;
     const unsigned long flags = PyType_GetFlags(type);
+    if (flags & kHeapType && PyType_IsSubtype(type, names.module)) return Kind::kModule;
     if (flags & kDictSubclass) return Kind::kDict;
     if (flags & (kListSubclass | kTupleSubclass)) return Kind::kSequence;
     if (flags & kTextSubclass) return Kind::kText;
     if (flags & kIntegerSubclass) return Kind::kInteger;
     if (PyType_IsSubtype(type, names.real)) return Kind::kReal;
-    for (ssize_t i = 0; i < PyTuple_Size(names.named_types); ++i) {
+    for (ssize_t i = 0; i < size_of(names.named_types); ++i) {
       if (PyType_IsSubtype(type, PyTuple_GetItem(names.named_types, i))) return Kind::kNamed;
     }
     return PyType_IsSubtype(type, names.tensor) ? Kind::kTensor : Kind::kOther;
@@ -82,21 +97,20 @@ class Fingerprint {
     return Ref(PyObject_GetAttr(object, name));
   }
 
-  bool add_state(PyObject* steps, PyObject* roots) {
-    const ssize_t first = PyTuple_Size(roots);
-    std::vector<Reached> reached(first + PyTuple_Size(steps));
-    for (ssize_t i = 0; i < first; ++i) reached[i].value = Ref::share(PyTuple_GetItem(roots, i));
-    reached.front().kind = Kind::kModule;
-    for (ssize_t i = first; i < std::ssize(reached); ++i) {
-      PyObject* step = PyTuple_GetItem(steps, i - first);
-      Ref value =
-          member(reached[integer_at(step, 0)], PyTuple_GetItem(step, 1), PyTuple_GetItem(step, 2));
+  bool add_state(std::span<const Step> steps, PyObject* model) {
+    std::vector<Reached> reached;
+    reached.reserve(1 + std::size(names.roots) + steps.size());
+    reached.push_back({Ref::share(model), Kind::kModule});
+    for (PyObject* root : names.roots) reached.push_back({Ref::share(root)});
+    for (const Step& step : steps) {
+      Ref value = member(reached[step.owner], step.name, step.number);
       if (!value) {
         PyErr_Clear();
         value = none();
       }
-      if (!add(value.get(), kAlone, reached[i].kind)) return false;
-      reached[i].value = std::move(value);
+      Reached& next = reached.emplace_back();
+      next.value = std::move(value);
+      if (!add(next.value.get(), kAlone, next.kind)) return false;
     }
     return true;
   }
@@ -183,6 +197,7 @@ class Fingerprint {
   }
 
   PyObject* kept_;
+  Ref constructed_;
   bool needs_gradients_ = false;
   Key key_;
   std::vector<Tensor> tensors_;

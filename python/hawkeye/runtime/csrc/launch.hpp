@@ -70,7 +70,7 @@ class Launch {
     for (int i = 0; i < std::ssize(tensors_); ++i) {
       if (tensors_[i].device != device() || (i >= call_.n_in && !tensors_[i].dense)) return false;
     }
-    for (ssize_t k = 0; k < PyTuple_Size(field(kUpdated)); ++k) {
+    for (ssize_t k = 0; k < size_of(field(kUpdated)); ++k) {
       const long long updated = integer_at(field(kUpdated), k);
       if (!tensors_[updated].dense) return false;
       for (int i = 0; i < call_.n_in; ++i) {
@@ -111,9 +111,9 @@ class Launch {
   }
 
   bool add_workspace() {
-    const auto size_of =
+    const auto measure =
         reinterpret_cast<size_t (*)(const hawkeye_call*)>(PyLong_AsVoidPtr(field(kWorkspace)));
-    const long long bytes = size_of ? size_of(&call_) : 0;
+    const long long bytes = measure ? measure(&call_) : 0;
     if (bytes == 0) return true;
     const Ref shape(Py_BuildValue("(L)", bytes));
     const Ref strides(Py_BuildValue("(i)", 1));
@@ -162,7 +162,7 @@ class Launch {
     PyThreadState* thread = PyEval_SaveThread();
     const int status = run(&call_);
     PyEval_RestoreThread(thread);
-    for (ssize_t k = 0; status == HAWKEYE_OK && k < PyTuple_Size(field(kUpdated)); ++k) {
+    for (ssize_t k = 0; status == HAWKEYE_OK && k < size_of(field(kUpdated)); ++k) {
       if (!call(names.increment_version, tensors_[integer_at(field(kUpdated), k)].object))
         return {};
     }

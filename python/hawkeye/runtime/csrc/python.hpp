@@ -9,7 +9,10 @@
 
 extern "C" {
 // NOLINTBEGIN(readability-identifier-naming)
-struct PyObject;
+struct PyObject {
+  ssize_t references;
+  PyObject* type;
+};
 struct PyThreadState;
 struct PyMethodDef {
   const char* name;
@@ -18,14 +21,14 @@ struct PyMethodDef {
   const char* doc;
 };
 constexpr int kFastCall = 0x80;
+constexpr unsigned long kHeapType = 1UL << 9;
 constexpr unsigned long kIntegerSubclass = 1UL << 24;
 constexpr unsigned long kListSubclass = 1UL << 25;
 constexpr unsigned long kTupleSubclass = 1UL << 26;
 constexpr unsigned long kTextSubclass = 1UL << 28;
 constexpr unsigned long kDictSubclass = 1UL << 29;
 
-void Py_IncRef(PyObject*);
-void Py_DecRef(PyObject*);
+void _Py_Dealloc(PyObject*);  // NOLINT(bugprone-reserved-identifier)
 PyObject* Py_BuildValue(const char* format, ...);
 void PyErr_Clear();
 PyObject* PyErr_Occurred();
@@ -36,13 +39,13 @@ void PyEval_RestoreThread(PyThreadState*);
 PyObject* PyCFunction_NewEx(PyMethodDef*, PyObject* self, PyObject* module);
 void* PyCapsule_GetPointer(PyObject*, const char* name);
 
-PyObject* PyObject_Type(PyObject*);
 unsigned long PyType_GetFlags(PyObject*);
 int PyType_IsSubtype(PyObject*, PyObject*);
 int PyObject_IsTrue(PyObject*);
 PyObject* PyObject_GetAttr(PyObject*, PyObject* name);
 PyObject* PyObject_GenericGetDict(PyObject*, void*);
 PyObject* PyObject_CallNoArgs(PyObject*);
+PyObject* PyObject_CallObject(PyObject*, PyObject* arguments);
 PyObject* PyObject_CallFunctionObjArgs(PyObject*, ...);
 ssize_t PyObject_Size(PyObject*);
 
@@ -53,10 +56,10 @@ void* PyLong_AsVoidPtr(PyObject*);
 double PyFloat_AsDouble(PyObject*);
 const char* PyUnicode_AsUTF8AndSize(PyObject*, ssize_t* size);
 PyObject* PyBytes_FromStringAndSize(const char*, ssize_t size);
+char* PyBytes_AsString(PyObject*);
 
 PyObject* PySequence_GetItem(PyObject*, ssize_t);
 PyObject* PyTuple_GetItem(PyObject*, ssize_t);
-ssize_t PyTuple_Size(PyObject*);
 PyObject* PyList_New(ssize_t);
 PyObject* PyList_AsTuple(PyObject*);
 int PyList_Append(PyObject*, PyObject*);
@@ -78,10 +81,12 @@ class Ref {
     std::swap(object_, other.object_);
     return *this;
   }
-  ~Ref() { Py_DecRef(object_); }
+  ~Ref() {
+    if (object_ != nullptr && --object_->references == 0) _Py_Dealloc(object_);
+  }
 
   static Ref share(PyObject* borrowed) {
-    Py_IncRef(borrowed);
+    if (borrowed != nullptr) ++borrowed->references;
     return Ref(borrowed);
   }
 
@@ -100,7 +105,12 @@ Ref call(PyObject* function, Objects*... arguments) {
 }
 
 /// Borrowed from the object.
-inline PyObject* type_of(PyObject* object) { return Ref(PyObject_Type(object)).get(); }
+inline PyObject* type_of(PyObject* object) { return object->type; }
+
+/// Of a tuple or bytes: `ob_size`.
+inline ssize_t size_of(const PyObject* object) {
+  return *reinterpret_cast<const ssize_t*>(object + 1);
+}
 
 inline long long integer_at(PyObject* tuple, ssize_t index) {
   return PyLong_AsLongLong(PyTuple_GetItem(tuple, index));
@@ -119,7 +129,7 @@ inline bool true_or_failed(const Ref& result) {
 
 /// `tests` is a tuple of functions.
 inline bool is_any_on(PyObject* tests) {
-  for (ssize_t i = 0; i < PyTuple_Size(tests); ++i) {
+  for (ssize_t i = 0; i < size_of(tests); ++i) {
     if (true_or_failed(call(PyTuple_GetItem(tests, i)))) return true;
   }
   return false;

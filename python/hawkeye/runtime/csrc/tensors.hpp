@@ -37,6 +37,7 @@ struct Names {
   PyObject *unusual_modes, *observers, *is_grad_enabled, *increment_version, *dense, *uint8;
   PyObject *empty_on_host, *empty_on_gpu, *current_device, *current_stream, *is_capturing;
   PyObject *requires_grad, *version, *is_neg, *module_tables[3];
+  PyObject *roots[2], *global_hooks[2], *own_hooks[2], *forward, *compiled_call;
 };
 inline Names names;
 inline const DlExchange* exchange;
