@@ -211,6 +211,7 @@ class Examination {
     coverage.at("mutants").get_to(verdict_.mutants);
     coverage.at("blind_spots").get_to(verdict_.blind_spots);
     coverage.at("deterministic").get_to(verdict_.deterministic);
+    coverage.at("equal_gradients").get_to(verdict_.equal_gradients);
     verdict_.checks_version = kChecksVersion;
     return true;
   }

@@ -48,7 +48,7 @@ void time_sustained(const Race& race, const ClockReader& read_clock, Verdict& ve
   for (int round = 0; round < (race.rivals.empty() ? 1 : 3); ++round) {
     std::map<std::string, std::vector<double>> at_shapes;
     for (size_t shape = 0; shape < verdict.shapes.size(); ++shape) {
-      race.session.ask("choose", {{"shape", shape}, {"check", 0}});
+      race.session.ask("choose", {{"shape", shape}, {"check", 0}, {"timed", true}});
       for (const auto& [name, trial] : entrants) {
         const SustainedTurn turn = take_turn(*trial, race.on_host, read_clock);
         if (turn.time_us == 0) {

@@ -39,11 +39,11 @@ HAWKEYE_DEFINE_JSON(ScorecardRow, strategy, state, evidence)
 HAWKEYE_DEFINE_JSON(Verdict, status, reason, time_us, time_interval_us, baseline_us, speedups,
                     speedup, speedup_interval, export_us, sustained_us, sustained_clock_mhz,
                     sustained_speedups, reward, shapes, roofline, accuracy, checks, calls, memcheck,
-                    workspace_bytes, saved_bytes, pytorch_saved_bytes, deterministic, backward,
-                    precision, checks_version, dropped_cases, unvaried, mutants, blind_spots,
-                    counters, launches, counters_note, code, scorecard, waits, bottleneck, gain_us,
-                    read_next, remedy, arch, device, clock_mhz, allow_tf32, allow_libraries,
-                    compiler_output, kernel_output, warnings, stage_seconds)
+                    workspace_bytes, saved_bytes, pytorch_saved_bytes, deterministic,
+                    equal_gradients, backward, precision, checks_version, dropped_cases, unvaried,
+                    mutants, blind_spots, counters, launches, counters_note, code, scorecard, waits,
+                    bottleneck, gain_us, read_next, remedy, arch, device, clock_mhz, allow_tf32,
+                    allow_libraries, compiler_output, kernel_output, warnings, stage_seconds)
 
 bool faster_beyond_noise(const Verdict& challenger, const Verdict& holder) {
   // An interval covers the scatter within one evaluation, not the drift from one to the next.

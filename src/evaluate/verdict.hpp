@@ -134,6 +134,8 @@ struct Verdict {
   int mutants = 0;                       ///< Faulty versions of the op that were tried.
   std::vector<std::string> blind_spots;  ///< Those that no case told from the op.
   std::optional<bool> deterministic;     ///< Whether repeated calls gave the same gradients.
+  /// From an input's place to that of the tensor whose gradient it shares. Outputs follow inputs.
+  std::map<int, int> equal_gradients;
 
   /// Over the whole call: totals (".sum") are added up, and rates are weighted by duration.
   std::map<std::string, double> counters;

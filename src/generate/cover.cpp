@@ -81,7 +81,12 @@ void Cover::cover_results(Updates updates) {
       if (value.users.empty() && !written && value.home != Home::kSaved) continue;
       updated[index] = stored_[id] = argument(value, written);
     } else if (value.op == "output") {
-      pending_.push_back({before_reshapes(value.inputs[0]), argument(value, true)});
+      Result output{before_reshapes(value.inputs[0]), argument(value, true)};
+      const bool is_held = flow_[output.value].home == Home::kUpstream ||
+                           std::ranges::count(pending_, output.value, &Result::value) > 0;
+      if (value.home == Home::kGradient && is_held && !awaits_column_sum(output.value))
+        output.spare_of = index;
+      pending_.push_back(output);
     } else {
       const Result update{before_reshapes(value.inputs[0]), updated.at(index), true};
       (updates == Updates::kInPlace ? pending_ : copies).push_back(update);
@@ -93,7 +98,7 @@ void Cover::cover_results(Updates updates) {
   // A column sum waits for a launch that passes over its rows anyway.
   std::ranges::sort(pending_, {}, [&](const Result& result) {
     return std::tuple(result.in_place, awaits_column_sum(result.value), stages_[result.value],
-                      result.buffer.name);
+                      result.spare_of, result.buffer.name);
   });
   while (!pending_.empty()) {
     const Result next = pending_.front();
@@ -136,7 +141,7 @@ bool Cover::awaits_fused(NodeId id) const { return fused_.contains(id) && !store
 Result Cover::result_for(NodeId id) {
   const bool needs_floats = fused_.contains(id) && fused_.at(id).reduces;
   const auto output = std::ranges::find_if(pending_, [&](const Result& result) {
-    return result.value == id && !result.in_place &&
+    return result.value == id && !result.in_place && !result.spare_of &&
            (!needs_floats || result.buffer.element->dtype == "float32");
   });
   if (output == pending_.end()) return {id, scratch(id)};
@@ -252,7 +257,8 @@ void Cover::add(Launch launch, const std::vector<Result>& results) {
     launch.writes.insert(result.buffer.name);
     if (result.in_place) {
       overwritten_.insert(result.buffer.name);
-    } else if (flow_[result.value].op != "input" || !flow_.gives_gradients()) {
+    } else if (!result.spare_of &&
+               (flow_[result.value].op != "input" || !flow_.gives_gradients())) {
       stored_[result.value] = result.buffer;
     }
   }

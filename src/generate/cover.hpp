@@ -26,6 +26,8 @@ struct Result {
   NodeId value;
   Buffer buffer;
   bool in_place = false;  ///< The buffer is an input.
+  /// For a gradient that another tensor holds too: its input. It is stored only if it is wanted.
+  std::optional<int> spare_of;
 };
 
 /// A value as a main loop reads it: part of a buffer, with a stride for each of a few variables.

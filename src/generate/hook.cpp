@@ -184,6 +184,12 @@ TermId Hook::pointer(const Buffer& buffer, const Index& offset, bool written) {
   return terms_.named(terms_.infix(start, "+", indexer_.term_of(offset)), buffer.name + " start");
 }
 
+TermId Hook::is_wanted(const Buffer& buffer, int input) {
+  const std::string name = "wants_" + buffer.name;
+  members_[name] = {"bool", fmt::format("launches.wants({{{}}})", input)};
+  return terms_.member(name, Kind::kBool);
+}
+
 TermId Hook::access(const std::string& format, const Buffer& buffer, std::vector<TermId> operands,
                     Varies varies) {
   return terms_.add({.form = Term::Form::kCall,

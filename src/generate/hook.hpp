@@ -33,6 +33,8 @@ class Hook {
   TermId from_memory(NodeId id, const Coordinates& at);
   /// The buffer's pointer, as a member of the struct, moved on by `offset`.
   TermId pointer(const Buffer& buffer, const Index& offset, bool written = false);
+  /// Whether the gradient of this input, which goes to `buffer`, will be read.
+  TermId is_wanted(const Buffer& buffer, int input);
   TermId access(const std::string& format, const Buffer& buffer, std::vector<TermId> operands,
                 Varies varies);
   /// The digits that vary at least so much are taken out of `place`.

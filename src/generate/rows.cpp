@@ -89,12 +89,16 @@ class RowsHook : public RunHook {
       const bool is_full = value.elements() == rows_ * width_;
       if (result.in_place && !is_full) stored_places_[result.buffer.name] = -1;
       take_varying(place, Varies::kByRun);
-      (is_full ? stores_ : row_stores_)
-          .push_back(terms_.add({.form = Term::Form::kCall,
-                                 .text = is_full ? "at.store({0}, {1})" : "row.store({0}, {1})",
-                                 .operands = {pointer(result.buffer, place, true), term},
-                                 .kind = Kind::kStatement,
-                                 .varies = is_full ? Varies::kByElement : Varies::kNever}));
+      Term store{.form = Term::Form::kCall,
+                 .text = is_full ? "at.store({0}, {1})" : "row.store({0}, {1})",
+                 .operands = {pointer(result.buffer, place, true), term},
+                 .kind = Kind::kStatement,
+                 .varies = is_full ? Varies::kByElement : Varies::kNever};
+      if (result.spare_of) {
+        store.text = is_full ? "at.store({0}, {1}, {2})" : "if ({2}) row.store({0}, {1})";
+        store.operands.push_back(is_wanted(result.buffer, *result.spare_of));
+      }
+      (is_full ? stores_ : row_stores_).push_back(terms_.add(store));
     }
     for (const Result& result : summed) add_column_sum(result);
     for (const auto& [name, place] : loaded_places_) {

@@ -13,6 +13,7 @@ from .case import Case, Finding
 from .checks import Checks
 from .device import Device
 from .diagnosis import diagnose
+from .equal_gradients import EqualGradients
 from .errors import users_code
 from .further import FurtherCases
 from .gradients import Repeats
@@ -85,6 +86,7 @@ class Session:
             for i, (p, roots) in enumerate(zip_longest(problems, trace.roots))
         ]
         self._layouts = [Layout(problem) for problem in problems]
+        self._equal = EqualGradients(problems[0], trace.graph)
         self.info = describe(described, trace)
         self.info["sources"] = describe_sources([p.scope for p in problems], problems[0].calls)
         for checks in self._checks[: len(timed)]:
@@ -136,8 +138,11 @@ class Session:
         for checks in self._checks:
             checks.forget()
 
-    def choose(self, shape: int, check: int | None = None) -> dict[str, Any]:
-        """Makes one check the current case or, without one, contents never seen before."""
+    def choose(self, shape: int, check: int | None = None, timed: bool = False) -> dict[str, Any]:
+        """Makes one check the current case or, without one, contents never seen before.
+
+        Those, and a `timed` check, leave out the gradients that the runtime does.
+        """
         checks = self._checks[shape]
         if check is None:
             reusable = (
@@ -155,6 +160,8 @@ class Session:
                 "plain" if checks.is_plain(check) else "varied",
             )
         self._shape, self._layout, self._is_repeat = shape, self._layouts[shape], False
+        if (timed or check is None) and self._equal.sources:
+            self._layout = Layout(checks.problem, unwanted=tuple(self._equal.sources))
         self._arena.next_poison()
         return {"label": self._case.label} if self._case else {}
 
@@ -174,7 +181,10 @@ class Session:
         }
 
     def coverage(self) -> dict[str, Any]:
-        return self._further.coverage() | {"deterministic": self._repeats.agree}
+        return self._further.coverage() | {
+            "deterministic": self._repeats.agree,
+            "equal_gradients": list(self._equal.sources.items()),
+        }
 
     @property
     def _current(self) -> Case:
@@ -194,6 +204,7 @@ class Session:
         """PyTorch's own gradients stand in for those that the kernel did not have to give."""
         results, problem = self._arena.collect(self._layout), self._layout.problem
         if gradients := problem.gradients:
+            self._equal.check(self._current)
             first = len(problem.outputs) - len(gradients.of_inputs)
             for position, place in enumerate(gradients.of_inputs, first):
                 if inference or place in self._layout.unwanted:

@@ -16,7 +16,7 @@
 namespace hawkeye {
 
 HAWKEYE_DEFINE_JSON(Region, name, source, ranges, backward)
-HAWKEYE_DEFINE_JSON(RegionGradients, inputs, outputs, deterministic)
+HAWKEYE_DEFINE_JSON(RegionGradients, inputs, outputs, deterministic, equal)
 HAWKEYE_DEFINE_JSON(RegionTrial, kernel, library, reason, time_us, baseline_us, gradients)
 
 namespace {
@@ -40,7 +40,7 @@ RegionGradients gradients_of(const Signature& signature, const Verdict& verdict)
     return found;
   };
   return {places(signature.inputs), places(signature.outputs),
-          verdict.deterministic.value_or(false)};
+          verdict.deterministic.value_or(false), verdict.equal_gradients};
 }
 
 }  // namespace

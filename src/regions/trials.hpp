@@ -25,6 +25,7 @@ HAWKEYE_DECLARE_JSON(Region);
 struct RegionGradients {
   std::vector<size_t> inputs, outputs;
   bool deterministic = false;
+  std::map<int, int> equal;  ///< As in the verdict.
 };
 HAWKEYE_DECLARE_JSON(RegionGradients);
 

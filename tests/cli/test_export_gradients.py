@@ -233,3 +233,40 @@ def test_the_c_interface_has_both_passes(norm, tmp_path):
     names = subprocess.check_output(["nm", "-Dj", "--defined-only", library], text=True).split()
     ends = {name.removeprefix("op_kernel_") for name in names}
     assert ends >= {"run", "saves", "forward", "backward_workspace", "backward"}
+
+
+RESIDUALS = """import torch
+
+class Model(torch.nn.Module):
+    def forward(self, x, residual, skip, weight):
+        return torch.nn.functional.rms_norm(x + residual, (96,), weight) + skip
+
+def get_inputs():
+    return [torch.randn(24, 96) for _ in range(3)] + [torch.randn(96)]
+"""
+
+
+@pytest.fixture(scope="module")
+def residuals(tmp_path_factory):
+    hawkeye = Hawkeye(tmp_path_factory.mktemp("residuals"))
+    hawkeye.write("op.py", RESIDUALS)
+    terms = ["--arch=cpu", "--backward", "--json", *QUICK]
+    best = hawkeye("optimize", "op.py", "--out=run", *terms, expect=0).json["best"]
+    hawkeye("export", "run", "--out=export", expect=0)
+    return best, load(hawkeye.folder / "export")
+
+
+@pytest.mark.parametrize("learning", [(0, 1, 2, 3), (1,), (2,), (1, 2)])
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+def test_equal_gradients_are_one_tensor(residuals, learning, backend):
+    best, export = residuals
+    assert best["equal_gradients"] == [[1, 0], [2, 4]]
+    inputs = [x.requires_grad_(i in learning) for i, x in enumerate(export.op.get_inputs())]
+    leaves, upstream = [inputs[i] for i in learning], torch.randn(24, 96)
+    torch._dynamo.reset()
+    model = torch.compile(export.ModelNew(), backend=backend) if backend else export.ModelNew()
+    got, want = (torch.autograd.grad(m(*inputs), leaves, upstream) for m in (model, export.Model()))
+    torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4)
+    assert len({x.data_ptr() for x in (*got, upstream)}) == len(
+        {x.data_ptr() for x in (*want, upstream)}
+    )

@@ -219,7 +219,7 @@ def test_a_known_call_runs_hardly_any_python(pair):
         pair[1](x)
     finally:
         sys.setprofile(None)
-    assert called == ["call", "is_dynamo_compiling", "serve_known"]
+    assert called == ["call", "is_dynamo_compiling"]
 
 
 def test_the_backend_finds_its_kernel_by_the_class(project, pair, monkeypatch):

@@ -77,6 +77,23 @@ class _Step:
         is_observed = torch._C._len_torch_dispatch_stack() or not self.original
         return self.operators if is_observed or type(tensor) not in _REAL_TYPES else self.ops
 
+    def gradients(
+        self,
+        kept: Sequence[torch.Tensor | None],
+        upstream: list[torch.Tensor],
+        block: torch.Tensor,
+        is_needed: Sequence[bool],
+    ) -> dict[int, torch.Tensor]:
+        """By the places of the inputs, and then of the outputs."""
+        known = self.ops.gradients
+        found = {len(is_needed) + k: x for k, x in zip(known.outputs, upstream, strict=True)}
+        if any(wanted := known.to_compute(is_needed)):
+            results = self.runner(upstream[0]).backward(
+                kept, upstream, block, self.types, self.scalars, known.unwanted(wanted)
+            )
+            found.update(zip(known.inputs, results, strict=True))
+        return found | {place: found[source] for place, source in known.equal if is_needed[place]}
+
 
 class _Kernel(torch.autograd.Function):
     @staticmethod
@@ -119,10 +136,7 @@ class _Kernel(torch.autograd.Function):
                 raise Unavailable("its kernel has no second derivative")
             if may_repeat_badly(gradients):
                 raise Unavailable(NOT_DETERMINISTIC)
-            results = step.runner(upstream[0]).backward(
-                kept, upstream, block, step.types, step.scalars, gradients.unwanted(is_needed)
-            )
-            found = dict(zip(gradients.inputs, results, strict=True))
+            found = step.gradients(kept, upstream, block, is_needed)
         except Unavailable:
             if not step.original:
                 raise

@@ -33,12 +33,25 @@ class Gradients:
     inputs: Sequence[int]  # The places of the tensors that have one.
     outputs: Sequence[int]
     deterministic: bool
+    # An input's place, and that of the tensor whose gradient it shares. Outputs follow inputs.
+    equal: Sequence[Sequence[int]] = ()
 
     @classmethod
     def of_export(cls, manifest: Manifest) -> "Gradients | None":
         if not (places := manifest["interface"].get("gradients")):
             return None
-        return cls(places["inputs"], places["outputs"], bool(manifest["verdict"]["deterministic"]))
+        verdict = manifest["verdict"]
+        equal = verdict.get("equal_gradients", ())
+        return cls(places["inputs"], places["outputs"], bool(verdict["deterministic"]), equal)
+
+    def to_compute(self, is_needed: Sequence[bool]) -> list[bool]:
+        """For each input, whether the kernel must give its gradient."""
+        wanted = list(is_needed)
+        for place, source in self.equal:
+            wanted[place] = False
+            if is_needed[place] and source < len(wanted):
+                wanted[source] = True
+        return wanted
 
     def unwanted(self, is_needed: Sequence[bool]) -> int:
         optional = [place for place in self.inputs[:_MOST_OPTIONAL] if place < MASK_BITS]

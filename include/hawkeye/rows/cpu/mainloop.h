@@ -34,7 +34,8 @@ struct At {
   HAWKEYE_HOOK bool load(const bool* from) const { return load(from, first); }
 
   template <typename T, typename Value>
-  HAWKEYE_HOOK void store(T* to, Value value) const {
+  HAWKEYE_HOOK void store(T* to, Value value, bool is_wanted = true) const {
+    if (!is_wanted) return;
     const T element = narrow<T>(value);
     if constexpr (requires { element.bits; }) {
       to[column].bits = element.bits;  // Nor a store of a struct.

@@ -62,7 +62,8 @@ template <int kRun>
 class PendingStore {
  public:
   template <typename T, typename Value>
-  HAWKEYE_HOOK void set(T* to, int lane, Value value) {
+  HAWKEYE_HOOK void set(T* to, int lane, Value value, bool is_wanted) {
+    is_wanted_ = is_wanted;
     to_ = reinterpret_cast<char*>(to);
     bytes_ = kRun * sizeof(T);
     if constexpr ((kSame<T, bf16> || kSame<T, f16>) && kRun > 1) {
@@ -87,6 +88,7 @@ class PendingStore {
   }
 
   HAWKEYE_HOOK void write() const {
+    if (!is_wanted_) return;
     if (bytes_ == 1) *to_ = static_cast<char>(words_[0]);
     if (bytes_ == 2) *reinterpret_cast<uint16_t*>(to_) = words_[0];
     if (bytes_ == 4) *reinterpret_cast<uint32_t*>(to_) = words_[0];
@@ -100,6 +102,7 @@ class PendingStore {
  private:
   char* to_;
   int bytes_;
+  bool is_wanted_;
   uint32_t words_[2 * kRun];
 };
 
@@ -149,9 +152,9 @@ struct At {
   }
 
   template <typename T, typename Value>
-  HAWKEYE_HOOK void store(T* to, Value value) {
+  HAWKEYE_HOOK void store(T* to, Value value, bool is_wanted = true) {
     if (stores == kMostStores) trap();
-    pending[stores++].set(to + first, lane, value);
+    pending[stores++].set(to + first, lane, value, is_wanted);
   }
 
  private:
