@@ -165,7 +165,9 @@ class Case:
             # Nothing else then shows that a float32 output went through a narrower type.
             for dtype in self.problem.autocast_dtypes:
                 floor |= floor_for(dtype, self.problem.request)
-            return Expectation(Yardstick(own), EXACT, _overridden(floor, self.problem.request), [])
+            # Nor how much the op itself errs in a column that a large weight scales.
+            yardstick = Yardstick(own, by_columns=True)
+            return Expectation(yardstick, EXACT, _overridden(floor, self.problem.request), [])
         truth = self.truth[position]
         yardstick = Yardstick(truth)
         own_error = yardstick.measure(own)

@@ -38,15 +38,21 @@ def _finite_size(values: torch.Tensor) -> torch.Tensor:
 class Yardstick:
     """Measures tensors against `want`, relative to its own scale."""
 
-    def __init__(self, want: torch.Tensor, least_norm: float = 0) -> None:
-        """`least_norm` stands in for its own, if that is less."""
+    def __init__(self, want: torch.Tensor, least_norm: float = 0, by_columns: bool = False) -> None:
+        """`least_norm` stands in for its own, if that is less.
+
+        With `by_columns`, an element's surroundings are its column too.
+        """
         self.want = want.contiguous()
         self._chunk = 1 << (24 if want.is_cuda else 17)
         width = want.shape[-1] if want.ndim else 1
         self._width = width if SHORTEST_ROW <= width <= 1 << 22 else 1
         totals = torch.zeros(3, dtype=torch.float64, device=want.device)
+        columns = totals.new_zeros(self._width)
         for (rows,) in self._chunks(self.want):
             size = _finite_size(rows)
+            if by_columns:
+                columns += size.sum(0)
             totals += torch.stack(
                 [size.sum(), size.square_().sum(), rows.isfinite().logical_not_().sum()]
             )
@@ -55,6 +61,8 @@ class Yardstick:
         self._mean = total / max(want.numel() - self.non_finite, 1)
         if self.norm < least_norm:
             self.norm, self._mean = least_norm, least_norm / math.sqrt(want.numel())
+        height = want.numel() // self._width
+        self._columns = columns / height if by_columns and height >= SHORTEST_ROW else None
 
     def _chunks(self, *tensors: torch.Tensor) -> Iterator[list[torch.Tensor]]:
         step = max(1, self._chunk // self._width)
@@ -85,6 +93,8 @@ class Yardstick:
             around = (
                 size.mean(1, keepdim=True).clamp_min_(self._mean) if self._width > 1 else self._mean
             )
+            if self._columns is not None:
+                around = self._columns.clamp_min(around)
             yield norm, distance.div_(size.add_(around).clamp_min_(UNDERFLOW)).view(-1)
 
     def element_errors(self, got: torch.Tensor) -> torch.Tensor:

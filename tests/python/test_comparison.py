@@ -82,3 +82,16 @@ def test_only_zeros_match_zeros():
     yardstick = Yardstick(torch.zeros(100))
     assert yardstick.measure(torch.zeros(100)) == Errors(0.0, 0.0)
     assert yardstick.measure(torch.full((100,), 1e-20)).norm > 1
+
+
+def test_a_large_column_has_large_rounding_errors_but_hides_none_elsewhere():
+    torch.manual_seed(0)
+    weight = torch.randn(256).index_fill(0, torch.tensor([7]), 12)
+    upstream, x = torch.randn(512, 2048).bfloat16(), torch.randn(512, 256)
+    once, twice = (x * weight).bfloat16(), x.bfloat16() * weight.bfloat16()
+    got, want = ((upstream.T.float() @ each.float()).bfloat16() for each in (once, twice))
+    limit = Errors(2**-7, 2**-4)
+    assert not Yardstick(want).measure(got).within(limit)
+    assert Yardstick(want, by_columns=True).measure(got).within(limit)
+    got[5, 8] += want[:, 7].abs().mean() / 16
+    assert not Yardstick(want, by_columns=True).measure(got).within(limit)
