@@ -11,12 +11,15 @@ import json
 import multiprocessing
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from model_cases import CASES
-from sustained import captured, peak_bytes
+from sustained import captured, device_to_itself, peak_bytes, share_the_device_lock
+
+import hawkeye
 
 SECONDS = 0.4
 
@@ -34,13 +37,17 @@ def microseconds(call: Callable[[], object]) -> int:
 
 
 def kernels(call: Callable[[], object]) -> list[tuple[int, int, str]]:
-    """Microseconds, launches and name, the longest first."""
+    """Microseconds, launches and name, the longest first. An overlap counts for the earlier."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         call()
         torch.cuda.synchronize()
-    events = [event for event in profile.key_averages() if event.device_time_total]
+    events = [each for each in profile.events() if each.device_type.name == "CUDA"]
+    times, end = defaultdict(list), 0.0
+    for event in sorted(events, key=lambda each: each.time_range.end):
+        times[event.name[:200]].append(event.time_range.end - max(end, event.time_range.start))
+        end = event.time_range.end
     return sorted(
-        ((round(e.device_time_total), e.count, e.key[:160]) for e in events), reverse=True
+        ((round(sum(each)), len(each), name) for name, each in times.items()), reverse=True
     )
 
 
@@ -49,11 +56,11 @@ def measure(call: Callable[[], object]) -> dict[str, Any]:
     launched = kernels(call)
     row["peak_mb"] = round(peak_bytes(call, "cuda") / 1e6)
     row["us"] = microseconds(captured(call))
-    return row | {"launches": sum(count for _, count, _ in launched), "kernels": launched[:12]}
+    return row | {"launches": sum(count for _, count, _ in launched), "kernels": launched[:40]}
 
 
 @torch.no_grad()
-def contend(case: str, backend: str, turn: Any, ready: Any) -> None:
+def contend(case: str, backend: str, ready: Any) -> None:
     row: dict[str, Any] = {"case": case, "backend": backend, "card": torch.cuda.get_device_name()}
     torch.cuda.set_stream(torch.cuda.Stream())
     try:
@@ -64,11 +71,14 @@ def contend(case: str, backend: str, turn: Any, ready: Any) -> None:
         began = time.time()
         got = step(compiled).float().cpu()
         row["compile_s"] = round(time.time() - began)
+        if backend == "hawkeye":
+            keys = "where", "copies", "time_us", "gain", "reason"
+            row["regions"] = [[region[key] for key in keys] for region in hawkeye.stats()]
     except Exception as error:
         row["failed"] = repr(error)[:400]
     torch.cuda.empty_cache()
     ready.wait()
-    with turn:
+    with device_to_itself():
         try:
             if "failed" not in row:
                 row |= measure(lambda: step(compiled))
@@ -89,10 +99,11 @@ def main() -> None:
     parser.add_argument("--backends", default="eager,inductor,hawkeye")
     flags = parser.parse_args()
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
+    share_the_device_lock()
     jobs = [(case, backend) for case in flags.cases for backend in flags.backends.split(",")]
     context = multiprocessing.get_context("spawn")
-    shared = context.Lock(), context.Barrier(len(jobs), timeout=900)
-    workers = [context.Process(target=contend, args=(*job, *shared)) for job in jobs]
+    ready = context.Barrier(len(jobs), timeout=900)
+    workers = [context.Process(target=contend, args=(*job, ready)) for job in jobs]
     for worker in workers:
         worker.start()
     for worker in workers:

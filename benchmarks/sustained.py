@@ -1,9 +1,13 @@
 """Measures a function of no arguments: its time under sustained load, and its peak memory."""
 
+import contextlib
+import fcntl
 import itertools
+import os
 import statistics
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 
@@ -12,6 +16,18 @@ SECONDS_A_TURN = 0.25
 
 Run = Callable[[], object]
 Times = dict[str, float]
+
+
+def share_the_device_lock() -> None:
+    """With every hawkeye that this process starts."""
+    os.environ.setdefault("HAWKEYE_DEVICE_LOCK", f"{tempfile.gettempdir()}/hawkeye-benchmark.lock")
+
+
+@contextlib.contextmanager
+def device_to_itself() -> Iterator[None]:
+    with open(os.environ["HAWKEYE_DEVICE_LOCK"], "a") as card:
+        fcntl.flock(card, fcntl.LOCK_EX)
+        yield
 
 
 def waits_for_the_gpu(run: Run) -> bool:

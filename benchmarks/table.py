@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import fcntl
 import multiprocessing
 import os
 import signal
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import torch
 from contest import Contest, Outcome
+from sustained import device_to_itself, share_the_device_lock
 
 Prepare = Callable[[str, Path], Contest]  # From an op, and its folder.
 Cells = Callable[[Outcome], list[str]]
@@ -67,8 +67,7 @@ def _contend(op: str, folder: Path, prepare: Prepare, cells: Cells, parent: Conn
         print(f"{op} is ready", flush=True)
         parent.send(READY)
         parent.recv()
-        with open(os.environ["HAWKEYE_DEVICE_LOCK"], "a") as card:
-            fcntl.flock(card, fcntl.LOCK_EX)
+        with device_to_itself():
             outcome = contest.hold()
         notes = "; ".join(f"{name}: {note}" for name, note in sorted(outcome.notes.items()))
         parent.send(_row([*cells(outcome), notes]))
@@ -140,7 +139,7 @@ def print_table(
     if device == "cuda" and not torch.cuda.is_available():
         sys.exit("PyTorch sees no GPU. Run this on a machine that has one.")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    os.environ.setdefault("HAWKEYE_DEVICE_LOCK", f"{tempfile.gettempdir()}/hawkeye-benchmark.lock")
+    share_the_device_lock()
     print(torch.cuda.get_device_name() if device == "cuda" else "CPU", end="\n\n")
     head = ["Op", *head, "Notes"]
     print(f"| {_row(head)} |", "|---" * len(head) + "|", sep="\n", flush=True)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from sustained import device_to_itself, share_the_device_lock
 
 CALLS = 64  # In one compiled graph, so that entering it weighs little.
 REPEATS = 2
@@ -51,7 +52,13 @@ def main() -> None:
         "the export": repeated(new),
         "the export in Inductor's code": torch.compile(repeated(new), fullgraph=True),
     }
-    rounds = [{name: seconds_a_call(ways[name], device) for name in ways} for _ in range(ROUNDS)]
+    for way in ways.values():
+        way()
+    share_the_device_lock()
+    with device_to_itself():
+        rounds = [
+            {name: seconds_a_call(ways[name], device) for name in ways} for _ in range(ROUNDS)
+        ]
     times = {name: 1e6 * statistics.median(each[name] for each in rounds) for name in ways}
     print(f"{manifest['name']} on {torch.cuda.get_device_name() if device == 'cuda' else 'cpu'}")
     for name, us in times.items():

@@ -182,3 +182,14 @@ def test_any_program_keeps_its_results_and_its_writes(spliced, seed):
         *(torch.randn(8, 8) / 2 for _ in "xyw"),
     )
     assert spliced.graphs[0]
+
+
+def test_in_training_an_activation_joins_the_product_that_it_feeds():
+    def backend(module, inputs):
+        found.extend(op.name.rpartition("_")[0] for op in survey(module.graph)[0])
+        return module.forward
+
+    torch._dynamo.reset()
+    found = []
+    torch.compile(Decoder(32), backend=backend, fullgraph=True)(torch.randn(2, 5, 32))
+    assert found[:4] == [*LAYER[:3], "norm_three_products_silu"]

@@ -2,7 +2,8 @@
 
 A region grows from an anchor: the products of one input, an attention, or a reduction along rows.
 It takes the light nodes before the anchor that nothing else uses, and those after it up to the
-place where the least has to be written to memory.
+place where the least has to be written to memory. In training it goes on through the product that
+an activation feeds, since that product's backward pass can then apply the activation's derivative.
 """
 
 import itertools
@@ -64,7 +65,8 @@ def _leaving(nodes: Iterable[Node]) -> list[Node]:
 class _Cutter:
     """`_order` is always one in which the graph may run, and each region is contiguous in it."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, follows_autograd: bool) -> None:
+        self._follows_autograd = follows_autograd
         self._order: list[Node] = list(graph.nodes)
         self._place = {node: place for place, node in enumerate(self._order)}
         self._kind = {node: kind_of(node) for node in self._order}
@@ -188,9 +190,28 @@ class _Cutter:
         self._order[start:end] = before + nodes + after
         self._place.update((self._order[place], place) for place in range(start, end))
 
+    def _trained_after(self, anchors: list[Node], members: set[Node]) -> Node | None:
+        """The one product that takes all that the members give, if that is a trained activation."""
+        last, *others = _leaving(members) or anchors
+        users = list(last.users)
+        if others or len(users) != 1 or last in anchors or not self._follows_autograd:
+            return None
+        is_activation = value_of(last).requires_grad and any(
+            self._kind[node] is Kind.POINTWISE for node in members
+        )
+        is_fed = name_of(users[0]) == "linear" and users[0].args[0] is last
+        if is_activation and is_fed and self._is_free(users[0], anchors[0], [Kind.PRODUCT]):
+            return users[0] if self._keeps_convex(users[0], members) else None
+        return None
+
     def _claim(self, anchors: list[Node], core: list[Node], kinds: Iterable[Kind]) -> list[Node]:
         members = set(core)
         self._add_epilogue(anchors, members, kinds)
+        if self._kind[anchors[0]] is Kind.PRODUCT and (
+            fed := self._trained_after(anchors, members)
+        ):
+            members.add(fed)
+            self._add_epilogue([fed], members, kinds)
         self._add_prologue(anchors[0], members)
         nodes = self._sorted(members)
         self._owner.update(dict.fromkeys(nodes, nodes))
@@ -251,6 +272,6 @@ class _Cutter:
         return self._claim(core, core, (*_AFTER_ANCHOR, Kind.REDUCTION))
 
 
-def cut_regions(graph: Graph) -> list[Region]:
+def cut_regions(graph: Graph, follows_autograd: bool = True) -> list[Region]:
     """Reorders the graph, so that each region's nodes are neighbours."""
-    return _Cutter(graph).cut()
+    return _Cutter(graph, follows_autograd).cut()

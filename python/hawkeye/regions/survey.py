@@ -30,7 +30,7 @@ def survey(
     fold_masks(graph)
     flatten_patches(graph)
     ops, declined = [], []
-    for region in cut_regions(graph):
+    for region in cut_regions(graph, follows_autograd):
         try:
             if region.device.type not in ("cpu", "cuda"):
                 raise Declined(f"hawkeye has no kernels for {region.device.type}")
