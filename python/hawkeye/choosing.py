@@ -87,13 +87,13 @@ def _eagerly(source: str) -> Callable[..., None]:
     return run
 
 
-def _with_the_host(op: OpFile, time_us: float, settings: Settings) -> float:
+def _with_the_host(op: OpFile, time_us: float, hides_the_host: bool) -> float:
     device = op.region.device.type
     if not op.backward:
         return time_us + _CALL_US[device]
     if device == "cpu":
         return time_us + _TRAINING_STEP_US
-    return time_us if settings.replays_graphs else max(time_us, _TRAINING_STEP_US)
+    return time_us if hides_the_host else max(time_us, _TRAINING_STEP_US)
 
 
 def _objection(op: OpFile, offer: Offer, gain: float, settings: Settings) -> str:
@@ -104,14 +104,16 @@ def _objection(op: OpFile, offer: Offer, gain: float, settings: Settings) -> str
     return ""
 
 
-def _decide(op: OpFile, key: tuple[Any, ...], offer: Offer, settings: Settings) -> Choice:
+def _decide(
+    op: OpFile, key: tuple[Any, ...], offer: Offer, settings: Settings, hides_the_host: bool
+) -> Choice:
     entry = Entry(op.name, module_path(op.region), origin=offer.origin, reason=offer.reason)
     entries.append(entry)
     choice = Choice(entry, offer.tops)
     if not offer.library:
         return choice
     entry.time_us = offer.time_us
-    entry.gain = offer.baseline_us / _with_the_host(op, offer.time_us, settings)
+    entry.gain = offer.baseline_us / _with_the_host(op, offer.time_us, hides_the_host)
     if reason := _objection(op, offer, entry.gain, settings):
         entry.reason = reason
         return choice
@@ -133,19 +135,29 @@ def choose_kernels(ops: list[OpFile], settings: Settings) -> dict[OpFile, Choice
     """For the regions that were worth trying."""
     groups = _worth_trying(ops, settings)
     untried: dict[torch.device, dict[tuple[Any, ...], OpFile]] = defaultdict(dict)
+    offers: dict[tuple[Any, ...], Offer] = {}
     for key, (op, *_) in groups.items():
         if key in _chosen and _chosen[key].holds(op):
             continue
         if offer := shipped_offer(op):
-            _chosen[key] = _decide(op, key, offer, settings)
+            offers[key] = offer
         else:
             untried[op.region.device][key] = op
     for device, here in untried.items():
-        offers, lacks = try_kernels(list(here.values()), device, settings.max_autotune)
+        found, lacks = try_kernels(list(here.values()), device, settings.max_autotune)
         if lacks:
             warn_once("tools", f"no new kernel can be tried, because {lacks}")
-        for (key, op), offer in zip(here.items(), offers, strict=True):
-            _chosen[key] = _decide(op, key, offer, settings)
+        offers.update(zip(here, found, strict=True))
+    # The host runs ahead of a GPU, so long regions give it the time that short ones lack.
+    lead = sum(
+        len(groups[key]) * (offer.time_us - _TRAINING_STEP_US)
+        for key, offer in offers.items()
+        if offer.library
+    )
+    for key, offer in offers.items():
+        _chosen[key] = _decide(
+            groups[key][0], key, offer, settings, settings.replays_graphs or lead > 0
+        )
     for key, group in groups.items():
         _chosen[key].entry.copies += len(group)
     return {op: _chosen[key] for key in groups for op in groups[key]}

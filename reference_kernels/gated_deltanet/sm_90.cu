@@ -12,7 +12,7 @@ using namespace hawkeye::families;
 namespace {
 
 constexpr bool kMulticast = true;  // tune: false, true
-constexpr int kFirstPercent = 80;  // tune: 72, 80, 100
+constexpr int kFirstPercent = 72;  // tune: 72, 80, 100
 constexpr scan::Tuning kTuning{.multicast = kMulticast, .first_percent = kFirstPercent};
 
 struct GatedDeltaNet {

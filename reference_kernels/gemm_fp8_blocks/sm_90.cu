@@ -9,8 +9,8 @@ using namespace hawkeye::families;
 
 namespace {
 
-constexpr int kBand = 8;          // tune: 4, 8, 16
-constexpr bool kInTurns = false;  // tune: false, true
+constexpr int kBand = 8;         // tune: 4, 8, 16
+constexpr bool kInTurns = true;  // tune: false, true
 constexpr product::Tuning kTuning{.band = kBand, .split = false, .width = 256};
 
 }  // namespace

@@ -38,7 +38,8 @@ std::string tunings_of(std::initializer_list<const Cover*> covers, const std::st
   for (const auto& family : families) {
     std::string name = knobs.contains(family) ? knobs.at(family) : family;
     if (family == "attention" && !pass.empty()) name = "attention_backward";
-    tunings.push_back(filled(name, {{"pass", pass}}));
+    // A backward pass keeps more rows in registers.
+    tunings.push_back(filled(name, {{"pass", pass}, {"values", pass.empty() ? "16" : "8"}}));
   }
   return join(tunings, "\n");
 }

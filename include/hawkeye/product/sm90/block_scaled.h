@@ -8,6 +8,7 @@
 #define HAWKEYE_PRODUCT_SM90_BLOCK_SCALED_H
 
 #include <hawkeye/product/sm90/tiled.h>
+#include <hawkeye/sm80/mma.h>
 
 namespace hawkeye::families::product::sm90 {
 
@@ -78,13 +79,17 @@ struct BlockScaledProduct {
     };
     const int consumer = warpgroup_index() - 1;
     const uint32_t first = shared_address(shared.stages);
-    const uint64_t a = descriptor_k_major(first + consumer * kPanelBytes);
+    const uint32_t a = swizzled_offset(first_row() + lane_index() % 16, lane_index() / 16 * 16);
     const uint64_t w = descriptor_k_major(first + kTileRows * kStepBytes);
     float4 next = scales_of(0);
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, at.advance(kStages)) {
       const uint32_t offset = at.stage * (stage_bytes(kTuning.width) / 16);
       shared.ring.wait_full(at);
+      uint32_t rows[kStepBytes / 32][4];  // Read once for both halves.
+#pragma unroll
+      for (int k = 0; k < kStepBytes / 32; ++k)
+        ldmatrix_x4(rows[k], first + 16 * offset + (a ^ 32 * k));
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         Half part;
@@ -92,8 +97,8 @@ struct BlockScaledProduct {
         wgmma_fence();
 #pragma unroll
         for (int k = 0; k < kStepBytes / 32; ++k) {
-          wgmma_e4m3(part, a + (offset + 2 * k),
-                     w + (offset + half * kScaleBlock * kStepBytes / 16 + 2 * k), k > 0);
+          wgmma_e4m3(part, rows[k], w + (offset + half * kScaleBlock * kStepBytes / 16 + 2 * k),
+                     k > 0);
         }
         wgmma_commit();
         if constexpr (kInTurns) named_barrier_arrive(kTurnBarrier + 1 - consumer, kTurnThreads);

@@ -62,7 +62,7 @@ template <int kRun>
 class PendingStore {
  public:
   template <typename T, typename Value>
-  HAWKEYE_HOOK void set(T* to, int lane, Value value, bool is_wanted) {
+  HAWKEYE_HOOK void set(T* to, int lane, Value value, bool is_wanted = true) {
     is_wanted_ = is_wanted;
     to_ = reinterpret_cast<char*>(to);
     bytes_ = kRun * sizeof(T);

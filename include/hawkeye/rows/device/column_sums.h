@@ -110,6 +110,7 @@ __global__ void __launch_bounds__(kFinishThreads)
     staged[sum][threadIdx.y * blockDim.x + threadIdx.x] = sums[sum];
   __syncthreads();
   if (threadIdx.y != 0 || column >= width) return;
+#pragma unroll 8
   for (int other = threadIdx.x + blockDim.x; other < kFinishThreads; other += blockDim.x) {
 #pragma unroll
     for (int sum = 0; sum < kSums; ++sum) sums[sum] += staged[sum][other];
@@ -155,7 +156,7 @@ int run(const RowHooks& hooks, const Problem& problem, const hawkeye_call* call,
                            overlapping(parts * whole.grid.geometry.slices, whole.threads()), call,
                            hooks, whole.grid, whole.blocks, partial);
   if (error) return error;
-  constexpr int kMostWays = kFinishThreads / 32, kPartsInFlight = 8;
+  constexpr int kMostWays = kFinishThreads / 8, kPartsInFlight = 8;
   int ways = 1;
   while (ways < kMostWays && ways * kPartsInFlight < parts) ways *= 2;
   const int width = static_cast<int>(problem.width), columns = kFinishThreads / ways;

@@ -2,6 +2,7 @@
 //
 // A block owns 64 value columns of one head, and walks through time a chunk at a time:
 //   one thread      loads q, k and v into a ring of stages, and stores the outputs;
+//   three warps     take turns to read the gates, if there are any;
 //   two warpgroups  prepare all that does not depend on the state, running ahead;
 //   one warpgroup   scans. It holds the state transposed, [value, key], as a wgmma accumulator,
 //                   which is also the layout of an A operand: the state never leaves registers.
@@ -16,6 +17,7 @@
 //   chunk_in_time()            present if the scan takes the chunks in another order than time's
 //   kKeyBytes, load_keys()     the copies of q and k
 //   prepare(), scan()          the two roles
+//   kHasGates, read_gates()    optional: the role of the three warps
 #ifndef HAWKEYE_SCAN_SM90_MAINLOOP_H
 #define HAWKEYE_SCAN_SM90_MAINLOOP_H
 
@@ -51,6 +53,9 @@ struct ScanTask {
   }
 };
 
+template <typename Op>
+concept ReadsGates = Op::kHasGates;
+
 /// Each barrier has one phase per use of its stage. No stage needs an "empty" barrier: the next
 /// loads are issued only after `scanned`.
 template <typename Op>
@@ -59,9 +64,18 @@ struct ScanPipeline {
   static_assert(Op::kPreparers == 2 || Op::kStages % 2 == 0);
 
   typename Op::Stage stages[Op::kStages];
-  Mbarrier keys_loaded[Op::kStages];
-  Mbarrier ready[Op::kStages];    ///< The values' copy, and one arrival per preparing warp.
-  Mbarrier scanned[Op::kStages];  ///< One arrival per scanning warp of the cluster.
+  Mbarrier keys_loaded[Op::kStages];  ///< Their copy, and an arrival for the gates.
+  Mbarrier ready[Op::kStages];        ///< The values' copy, and one arrival per preparing warp.
+  Mbarrier scanned[Op::kStages];      ///< One arrival per scanning warp of the cluster.
+
+  /// By a warp: calls write(stage) once the chunk's stage is free, for the preparers to read.
+  __device__ void give_gates(int chunk, auto write) {
+    const auto at = Ring<Op::kStages>::after(chunk);
+    scanned[at.stage].wait(at.phase ^ 1);
+    write(stages[at.stage]);
+    __syncwarp();
+    if (lane_index() == 0) keys_loaded[at.stage].arrive();
+  }
 
   /// Calls body(stage, chunk) on this warpgroup's chunks as their keys arrive.
   template <typename Body>
@@ -97,7 +111,7 @@ struct ScanPipeline {
 
   __device__ void init() {
     for (int stage = 0; stage < Op::kStages; ++stage) {
-      keys_loaded[stage].init(1);
+      keys_loaded[stage].init(1 + ReadsGates<Op>);
       ready[stage].init(1 + 4 * Op::kPreparers);
       scanned[stage].init(4 * Op::kCluster);
     }
@@ -185,7 +199,13 @@ __device__ __forceinline__ void run_scan(const ScanArguments& arguments, unsigne
   const int role = warpgroup_index();
   if (role == 0) {
     setmaxnreg_decrease<40>();
-    if (warp_index() == 0 && elect_one()) pipeline.move_chunks(task);
+    if (warp_index() == 0) {
+      if (elect_one()) pipeline.move_chunks(task);
+    } else if constexpr (ReadsGates<Op>) {
+#pragma unroll 1
+      for (int chunk = warp_index() - 1; chunk < task.chunks; chunk += 3)
+        Op::read_gates(pipeline, task, chunk);
+    }
   } else if (role == 3) {
     setmaxnreg_increase<232>();
     Op::scan(pipeline, task);

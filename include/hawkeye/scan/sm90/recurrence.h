@@ -23,6 +23,7 @@ class Recurrence {
  public:
   static constexpr int kTiles = kSize / kChunk;
   static constexpr bool kOutputs = kWithOutputs, kInOrder = true;
+  static constexpr bool kHasGates = HasStrength<H> || HasDecay<H>;
   static constexpr int kStages = 4, kPreparers = 1;
   static constexpr int kCluster = kMulticast ? kTiles : 1;
   static constexpr int kKeyBytes = (kOutputs ? 2 : 1) * kTiles * sizeof(ChunkTile);
@@ -41,27 +42,53 @@ class Recurrence {
       load_head<kCluster>(stage.queries, task.arguments.q, task, step, loaded);
   }
 
+  /// Steps past the end get zeros.
+  __device__ static void read_gates(ScanPipeline<Recurrence>& pipeline, const ScanTask& task,
+                                    int chunk) {
+    const auto& in = arguments(task);
+    const auto own_pair = [&](auto hook) {
+      const auto at_step = [&](int step) {
+        const int64_t place = (int64_t{task.batch} * in.steps + step) * in.heads + task.head;
+        return step < in.steps ? hook(in.hooks, At{task.batch, step, task.head, place}) : 0.0f;
+      };
+      const int first = kChunk * (task.first_chunk + chunk) + 2 * lane_index();
+      return float2{at_step(first), at_step(first + 1)};
+    };
+    float2 strengths, sums;
+    if constexpr (kDelta)
+      strengths = own_pair([](const auto& hooks, At at) { return hooks.strength(at); });
+    if constexpr (kDecays)
+      sums =
+          DecaySums::add_up(own_pair([](const auto& hooks, At at) { return hooks.log_decay(at); }));
+    pipeline.give_gates(chunk, [&](Stage& stage) {
+      if constexpr (kDelta)
+        reinterpret_cast<float2*>(gates_in(stage).strengths)[lane_index()] = strengths;
+      if constexpr (kDecays) gates_in(stage).sums.save(sums, decays_of(chunk));
+    });
+  }
+
   __device__ static void prepare(ScanPipeline<Recurrence>& pipeline, const ScanTask& task,
                                  int preparer) {
-    Gates next = gates_of(task, preparer);
-    pipeline.prepare_each(task, preparer, [&](Stage& stage, int chunk) {
-      float gram[32], scores[32];
+    pipeline.prepare_each(task, preparer, [&](Stage& stage, int) {
+      float gram[32], scores[32], factors[32];
       wgmma_fence();
       if constexpr (kDelta) issue_product(gram, stage.keys, stage.keys);
       if constexpr (kOutputs) issue_product(scores, stage.queries, stage.keys);
       wgmma_commit();
-      const Gates gates = next;
-      const DecaySums sums(gates.log_decays);
-      if (kDecays && warp_index() % 4 == 0) sums.save(decays_of(chunk));
-      next = gates_of(task, chunk + 2);
+      constexpr bool kScales = kDecays && (kDelta || kOutputs);
+      const float* own = gates_in(stage).strengths + 16 * warp_in_group() + lane_index() / 4;
+      const float2 strengths = kDelta ? float2{own[0], own[8]} : float2{};
+      if constexpr (kScales) {
+        // The branch is always taken. Without it, ptxas moves this work behind the wait.
+        if (task.arguments.heads > 0) gates_in(stage).sums.between(factors);
+      }
       wgmma_wait<0>();
       if constexpr (kDelta) fence_registers(gram);
       if constexpr (kOutputs) fence_registers(scores);
-      if constexpr (kDecays && (kDelta || kOutputs)) {
-        sums.between([&](int i, float factor) {
-          if constexpr (kDelta) gram[i] *= factor;
-          if constexpr (kOutputs) scores[i] *= factor;
-        });
+#pragma unroll
+      for (int i = 0; i < 32; ++i) {
+        if constexpr (kScales && kDelta) gram[i] *= factors[i];
+        if constexpr (kScales && kOutputs) scores[i] *= factors[i];
       }
       if constexpr (kOutputs) {
         mask_future(scores);
@@ -69,7 +96,7 @@ class Recurrence {
       }
       if constexpr (kDelta) {
         Fragments<4> solver;
-        delta_solve::solve(solver.step, gram, gates.strengths, stage.exchange, 1 + preparer);
+        delta_solve::solve(solver.step, gram, strengths, stage.exchange, 1 + preparer);
         store_tile(stage.solver, solver);
       }
     });
@@ -101,11 +128,15 @@ class Recurrence {
   using State = float[kSize / 2];
   using Rounded = Fragments<kSize / 16>;
 
-  /// Zeros past the end.
   struct Gates {
-    float2 log_decays;  ///< As DecaySums takes them.
-    float2 strengths;   ///< For the lane's two rows of an accumulator.
+    DecaySums sums;
+    float strengths[kChunk];
   };
+
+  /// In a block that the solve leaves alone until its last barrier.
+  __device__ static Gates& gates_in(Stage& stage) {
+    return reinterpret_cast<Gates&>(stage.exchange.blocks[3][0]);
+  }
 
   __device__ static auto& arguments(const ScanTask& task) {
     return static_cast<const Arguments<H, kSize>&>(task.arguments);
@@ -115,26 +146,6 @@ class Recurrence {
   __device__ static Decays& decays_of(uint32_t chunk) {
     __shared__ Decays decays[kStages];
     return decays[chunk % kStages];
-  }
-
-  __device__ __forceinline__ static Gates gates_of(const ScanTask& task, int chunk) {
-    const auto& in = arguments(task);
-    const auto at_step = [&](int offset, auto hook) {
-      const int step = kChunk * (task.first_chunk + chunk) + offset;
-      const int64_t place = (int64_t{task.batch} * in.steps + step) * in.heads + task.head;
-      return step < in.steps ? hook(in.hooks, At{task.batch, step, task.head, place}) : 0.0f;
-    };
-    Gates gates{};
-    if constexpr (kDecays) {
-      const auto hook = [](const auto& hooks, At at) { return hooks.log_decay(at); };
-      gates.log_decays = {at_step(2 * lane_index(), hook), at_step(2 * lane_index() + 1, hook)};
-    }
-    if constexpr (kDelta) {
-      const auto hook = [](const auto& hooks, At at) { return hooks.strength(at); };
-      const int row = 16 * warp_in_group() + lane_index() / 4;
-      gates.strengths = {at_step(row, hook), at_step(row + 8, hook)};
-    }
-    return gates;
   }
 
   __device__ static int sequence(const ScanTask& task) {
