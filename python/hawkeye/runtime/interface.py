@@ -108,7 +108,8 @@ def read_sizes(variant: Spec, inputs: dict[str, Any]) -> Sizes | None:
 
 def _fits(spec: Spec, leaf: Any, sizes: Sizes) -> bool:
     if "dtype" not in spec:
-        if spec["value"] == {"float": "nan"}:
+        # Dynamo in PyTorch 2.11 cannot compare None with a dict.
+        if isinstance(spec["value"], dict) and spec["value"].get("float") == "nan":
             return isinstance(leaf, float) and leaf != leaf
         return not isinstance(leaf, torch.Tensor) and leaf == evaluate(spec["value"], sizes)
     if not isinstance(leaf, torch.Tensor) or leaf.layout != torch.strided or leaf.is_nested:
