@@ -42,6 +42,7 @@ Cover::Cover(const Flow& flow, Names names, const Chip& chip)
 Buffer Cover::argument(const Value& end, bool written) {
   const bool is_result = end.op == "output" && end.home == Home::kOut;
   Buffer buffer{names_.variable(is_result ? "out" : end.name), &end.element()};
+  buffer.is_saved = end.home == Home::kSaved;
   pointers_.push_back(fmt::format("{}auto* {} = {};", written ? "" : "const ", buffer.name,
                                   pointer_to(end, buffer.element->type)));
   if (end.home == Home::kGradient) gradients_[end.attributes.at("index")] = buffer.name;

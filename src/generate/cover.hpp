@@ -19,6 +19,7 @@ struct Buffer {
   std::string name;
   const Element* element = nullptr;
   bool is_scratch = false;  ///< In the workspace, for a later launch.
+  bool is_saved = false;    ///< For the backward pass.
 };
 
 /// A value, and where a launch is to put it.

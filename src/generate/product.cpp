@@ -45,6 +45,9 @@ class ProductHook : public RunHook {
                 .tuning = results[0].buffer.is_scratch && !fused_.reduces
                               ? "product::for_rereading(kProductTuning)"
                               : "kProductTuning"};
+    const auto is_saved = [](const Result& result) { return result.buffer.is_saved; };
+    if (cover_.chip().is_hopper() && std::ranges::any_of(results, is_saved))
+      parts.tuning = "product::for_saving(kProductTuning)";
     const std::string common = describe_operands(parts);
     bound(parts, "Rows", sizes_.rows);
     std::vector<std::string> kinds;

@@ -109,3 +109,13 @@ def test_no_launch_is_spent_twice_and_what_cannot_be_derived_is_named(hawkeye):
     assert backward["norm"] == "product + rows + product + product + product"
     assert "Values{" not in found["heads"]["source"]
     assert "no gradient to a tensor that changes the scores" in found["bias"]["obstacle"]
+
+
+@needs_nvcc
+def test_a_sum_that_is_saved_for_a_derivative_is_not_made_of_rounded_pieces(hawkeye):
+    op = Op(
+        {"x": values(300, 1024), "w": weight(384, 1024), "up": weight(384, 1024)},
+        "return F.silu(F.linear(x, w)) * F.linear(x, up)",
+    )
+    source = generate(hawkeye, {"gate": op}, "sm_90", "--backward")["gate"]["source"]
+    assert "for_saving" in source.partition("namespace saving")[2].partition("namespace")[0]

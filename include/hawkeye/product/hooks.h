@@ -152,6 +152,13 @@ constexpr Tuning for_rereading(Tuning tuning) {
   return tuning;
 }
 
+/// Hopper rounds a split tile's pieces. That would move a sum near zero by a large one's last bit,
+/// and a derivative there by much more.
+constexpr Tuning for_saving(Tuning tuning) {
+  tuning.split = false;
+  return tuning;
+}
+
 }  // namespace hawkeye::families::product
 
 #endif
