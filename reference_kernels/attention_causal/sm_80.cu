@@ -1,5 +1,5 @@
 // Causal attention on Ampere, for any batch, head count and length, and head dimensions 64 and 128.
-// Compiled only: it has not run on a GPU, and its knobs are not tuned.
+// Verified on Hopper: it has not run on Ampere, and its knobs are not tuned.
 // signature: bfloat16[B,H,T,D], bfloat16[B,H,T,D], bfloat16[B,H,T,D] -> bfloat16[B,H,T,D]
 //
 // A block takes 128 queries, longest jobs first, and walks back from the diagonal with mma.sync.

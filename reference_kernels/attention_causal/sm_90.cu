@@ -1,5 +1,4 @@
 // Causal attention on Hopper, for any batch, head count and length, and head dimensions 64 and 128.
-// Its backward pass is compiled and emulated, never timed.
 // signature: bfloat16[B,H,T,D], bfloat16[B,H,T,D], bfloat16[B,H,T,D] -> bfloat16[B,H,T,D]
 //
 // The attention family with no hook. Persistent blocks claim tiles of queries, longest first. TMA

@@ -1,6 +1,6 @@
 // Forgetting Attention on Ampere, for any batch, length and head count, and head dimensions 64 and
 // 128.
-// Compiled only: it has not run on a GPU, and its knobs are not tuned.
+// Verified on Hopper: it has not run on Ampere, and its knobs are not tuned.
 // signature: bfloat16[B,T,H,D], bfloat16[B,T,H,D], bfloat16[B,T,H,D], float32[B,T,H] -> bfloat16[B,T,H,D]
 //
 // As on Hopper, a short first kernel turns the gates into a bias per key and a bound on the logits

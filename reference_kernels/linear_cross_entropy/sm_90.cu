@@ -1,5 +1,5 @@
 // A language model's head and its mean loss, with the backward pass. It never holds all the logits,
-// and loss/linear_cross_entropy.h says how. Compiled and emulated, never timed.
+// and loss/linear_cross_entropy.h says how.
 // signature: bfloat16[...,D], bfloat16[V,D], int64[...] -> float32[]
 // signature: bfloat16[...,D], int64[...], bfloat16[V,D] -> float32[]
 #include <hawkeye/loss/linear_cross_entropy.h>
