@@ -39,10 +39,8 @@ namespace detail {
 template <typename Kernel>
 cudaLaunchConfig_t configure(Kernel kernel, const LaunchShape& shape,
                              cudaLaunchAttribute (&attributes)[2]) {
-  if (shape.shared_bytes > 0) {
-    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                         static_cast<int>(shape.shared_bytes));
-  }
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                       static_cast<int>(shape.shared_bytes));
   if (shape.cluster > 8) {
     cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
   }

@@ -39,8 +39,7 @@ struct TensorLayout {
 /// `const __grid_constant__` parameter.
 template <int kRank>
 [[nodiscard]] bool encode_tensor_map(CUtensorMap& map, const TensorLayout<kRank>& layout) {
-  static const auto encode =
-      driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
+  const auto encode = driver_function<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
   cuuint64_t sizes[kRank], byte_strides[kRank];
   cuuint32_t box[kRank], steps[kRank];
   for (int axis = 0; axis < kRank; ++axis) {
