@@ -1,6 +1,7 @@
 """One open op: stages cases in the arena for a runner, and verifies what comes back."""
 
 import math
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -200,15 +201,21 @@ class Session:
         checks = self._checks[self._shape]
         return [checks.agreement(case, i, x) or case.verify(i, x) for i, x in enumerate(results)]
 
+    def _not_given(self, inference: bool) -> list[int]:
+        """The positions of the gradients that the kernel did not have to give."""
+        problem = self._layout.problem
+        places = problem.gradients.of_inputs if problem.gradients else []
+        numbered = enumerate(places, len(problem.outputs) - len(places))
+        return [i for i, place in numbered if inference or place in self._layout.unwanted]
+
     def _results(self, inference: bool) -> list[torch.Tensor]:
-        """PyTorch's own gradients stand in for those that the kernel did not have to give."""
+        """PyTorch's own gradients stand in for those that were not given."""
         results, problem = self._arena.collect(self._layout), self._layout.problem
         if gradients := problem.gradients:
             self._equal.check(self._current)
             first = len(problem.outputs) - len(gradients.of_inputs)
-            for position, place in enumerate(gradients.of_inputs, first):
-                if inference or place in self._layout.unwanted:
-                    results[position] = self._current.own[position]
+            for position in self._not_given(inference):
+                results[position] = self._current.own[position]
             if self._is_repeat and not inference:
                 self._repeats.note(self._layout, results[first : len(problem.outputs)])
         return results
@@ -219,6 +226,10 @@ class Session:
             return {"fault": f"the kernel {damage}."}
         case = case.following(results)
         findings = self._findings(case, results)
+        if not has_own_check(case.problem):
+            # Near a kink PyTorch's own can fail, which is no fault of the kernel's.
+            for position in self._not_given(inference):
+                findings[position] = replace(findings[position], passed=True)
         if self._arena.fingerprint(layout, seed) != fingerprint:
             return {
                 "fault": "the outputs were still being written after the clock had stopped. "
