@@ -192,24 +192,23 @@ class _Cutter:
 
     def _trained_after(self, anchors: list[Node], members: set[Node]) -> Node | None:
         """The one product that takes all that the members give, if that is a trained activation."""
-        last, *others = _leaving(members) or anchors
-        users = list(last.users)
-        if others or len(users) != 1 or last in anchors or not self._follows_autograd:
+        leaving = _leaving(members)
+        if not self._follows_autograd or self._kind[anchors[0]] is not Kind.PRODUCT:
             return None
-        is_activation = value_of(last).requires_grad and any(
-            self._kind[node] is Kind.POINTWISE for node in members
-        )
-        is_fed = name_of(users[0]) == "linear" and users[0].args[0] is last
-        if is_activation and is_fed and self._is_free(users[0], anchors[0], [Kind.PRODUCT]):
-            return users[0] if self._keeps_convex(users[0], members) else None
-        return None
+        if len(leaving) != 1 or leaving[0] in anchors or len(leaving[0].users) != 1:
+            return None
+        (last,), (user,) = leaving, leaving[0].users
+        is_activation = any(self._kind[node] is Kind.POINTWISE for node in members)
+        is_fed = name_of(user) == "linear" and user.args[0] is last
+        if not (is_activation and is_fed and value_of(last).requires_grad):
+            return None
+        is_free = self._is_free(user, anchors[0], [Kind.PRODUCT])
+        return user if is_free and self._keeps_convex(user, members) else None
 
     def _claim(self, anchors: list[Node], core: list[Node], kinds: Iterable[Kind]) -> list[Node]:
         members = set(core)
         self._add_epilogue(anchors, members, kinds)
-        if self._kind[anchors[0]] is Kind.PRODUCT and (
-            fed := self._trained_after(anchors, members)
-        ):
+        if fed := self._trained_after(anchors, members):
             members.add(fed)
             self._add_epilogue([fed], members, kinds)
         self._add_prologue(anchors[0], members)
@@ -272,6 +271,6 @@ class _Cutter:
         return self._claim(core, core, (*_AFTER_ANCHOR, Kind.REDUCTION))
 
 
-def cut_regions(graph: Graph, follows_autograd: bool = True) -> list[Region]:
+def cut_regions(graph: Graph, follows_autograd: bool) -> list[Region]:
     """Reorders the graph, so that each region's nodes are neighbours."""
     return _Cutter(graph, follows_autograd).cut()

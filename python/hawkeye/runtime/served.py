@@ -75,8 +75,8 @@ class Served:
         self._calls_modules = any(path.endswith("_hooks") for path in read)
         self.operator = Operator(folder, manifest, runs_unverified)
         self._harmless_autocast = self._interface.get("harmless_autocast", [])
-        self.guards_constructor: bool = self._interface["guards_constructor"]
-        self.plans = Plans(self._paths.steps, self.guards_constructor)
+        self._guards_constructor: bool = self._interface["guards_constructor"]
+        self.plans = Plans(self._paths.steps, self._guards_constructor)
         self.objects: list[str] = self._interface["objects"]
 
     def _choose_variant(
@@ -193,7 +193,7 @@ class Served:
         if reason := self._model_obstacle(model):
             return None, reason
         state, leaves = self._paths.read(model), parameters.leaves(args, kwargs)
-        constructed = model._constructed_with if self.guards_constructor else None
+        constructed = model._constructed_with if self._guards_constructor else None
         leaves.update(constructed or {})
         leaves.update({name: state[name] for name in self._weights})
         variant, sizes, reason = self._choose_variant(leaves, state)
