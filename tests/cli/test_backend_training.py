@@ -2,7 +2,6 @@
 
 import copy
 import json
-import math
 import sys
 
 import pytest
@@ -145,7 +144,7 @@ def test_a_small_model_follows_eagers_loss_within_the_spread_of_its_seeds(arch):
     eager = torch.stack([losses(arch, seed) for seed in range(4)])
     ours = losses(arch, 0, compiled)
     print(f"distance {(ours - eager[0]).abs()}, spread {eager.std(0)}, losses {ours}")
-    assert ours[-1] < math.log(WORDS) / 3
+    assert ours[-1] < 1  # Guessing gives 3.87, and no model gets under 0.69.
     assert ((ours - eager[0]).abs() < eager.std(0)).all()
     trained = [each for each in stats() if each["used"] and "backward" in each["kernel"]]
     assert len(trained) >= 4 and all(each["calls"] >= STEPS for each in trained), stats()
