@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+import torch._inductor.config
 import torch.nn.functional as F
 from backend_use import assert_close, compiled, placed, rows, two_gates
 from backend_use import fresh_process as fresh_process
@@ -35,6 +36,8 @@ def calls():
     return sorted(region["calls"] for region in stats())
 
 
+# PyTorch 2.11 takes forever over an operator that it first meets deep in a model.
+@torch._inductor.config.patch(implicit_fallbacks=False)
 def test_gradients_accumulate_through_a_generated_kernel(arch):
     model = Norm(64).to(**placed(arch))
     assert_same_gradients(model, [rows(count, arch) for count in (20, 3, 64)])

@@ -81,6 +81,16 @@ def _empty(types: Iterable[TensorType], device: torch.device) -> list[torch.Tens
     return [torch.empty(shape, dtype=dtype, device=device) for dtype, shape in types]
 
 
+def _traced(operator: Any, results: Callable[..., Any], *arguments: Any) -> Any:
+    """Also introduces the operator to Inductor. That of PyTorch 2.11 would otherwise print every
+    path that leads to the arguments, in a time that is exponential in the model's depth."""
+    from torch._inductor import lowering
+
+    if operator not in lowering.lowerings:
+        lowering.make_fallback(operator, lowering.constrain_to_fake_tensors)
+    return results(*arguments)
+
+
 @functools.lru_cache(maxsize=4096)
 def _sized(
     passes: Passes, input_count: int, types: tuple[int, ...], scalars: tuple[float, ...]
@@ -175,4 +185,6 @@ class TrainingOps:
         for schema, (real, fake) in zip(_SCHEMAS, bodies, strict=True):
             name = library.define(schema)
             library.impl(name, real, "CompositeExplicitAutograd")
-            torch.library.register_fake(f"{library.ns}::{name}", fake, lib=library)
+            operator = getattr(getattr(torch.ops, library.ns), name).default
+            traced = functools.partial(_traced, operator, fake)
+            torch.library.register_fake(operator, traced, lib=library)
