@@ -4,7 +4,7 @@
 //
 // where w is v, or with a `strength` the delta rule's strength (v - S^T k).
 //
-//   #include <hawkeye/scan/sm90/launch.h>
+//   #include <hawkeye/scan/scan.h>
 //   using namespace hawkeye::families;
 //
 //   struct Retention {
@@ -19,6 +19,11 @@
 //
 // float log_decay(At at)   In nats. It may be -inf, which forgets everything.
 // float strength(At at)    Times |k|^2, it is between 0 and 2, as the rule needs to be stable.
+// float key_log_decay(At at, int key)
+//                          In place of both, a log_decay for each key's row of the state.
+// float query_feature(float x), float key_feature(float x)
+//                          Replace each element of q, or of k, and are rounded to BF16. They are
+//                          finite at 0.
 #ifndef HAWKEYE_SCAN_HOOKS_H
 #define HAWKEYE_SCAN_HOOKS_H
 
@@ -30,6 +35,9 @@ struct At {
   int batch, step, head;
   int64_t place;  ///< In a dense [batch, step, head].
 };
+
+/// An op may derive from it.
+struct Hooks {};
 
 /// Choices that change only the speed, and the last bits.
 struct Tuning {
@@ -55,6 +63,12 @@ template <typename H>
 concept HasDecay = requires { &H::log_decay; };
 template <typename H>
 concept HasStrength = requires { &H::strength; };
+template <typename H>
+concept HasKeyDecay = requires { &H::key_log_decay; };
+template <typename H>
+concept HasQueryFeature = requires { &H::query_feature; };
+template <typename H>
+concept HasKeyFeature = requires { &H::key_feature; };
 
 }  // namespace hawkeye::families::scan
 

@@ -8,6 +8,9 @@
 
 namespace hawkeye::families::scan::sm90 {
 
+/// A float holds no stronger decay, and a larger term would cost the sums their digits.
+__device__ inline float decay_bits(float nats) { return nats < -88 ? -88 * kLog2E : nats * kLog2E; }
+
 /// A factor for each step of a chunk.
 struct StepFactors {
   float2 pairs[kChunk / 2];
@@ -35,8 +38,8 @@ struct DecaySums {
   /// By a warp, whose lane l has the logarithms of steps 2 l and 2 l + 1, in nats, and gets their
   /// sums.
   __device__ static float2 add_up(float2 logs) {
-    const float second = bits(logs.y);
-    float sum = bits(logs.x) + second;
+    const float second = decay_bits(logs.y);
+    float sum = decay_bits(logs.x) + second;
 #pragma unroll
     for (int apart = 1; apart < 32; apart *= 2) {
       const float earlier = __shfl_sync(kAllLanes, sum, (lane_index() - apart) & 31);
@@ -70,10 +73,6 @@ struct DecaySums {
       }
     }
   }
-
- private:
-  /// A float holds no stronger decay, and a larger term would cost the sums their digits.
-  __device__ static float bits(float nats) { return nats < -88 ? -88 * kLog2E : nats * kLog2E; }
 };
 
 }  // namespace hawkeye::families::scan::sm90

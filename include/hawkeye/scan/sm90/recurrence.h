@@ -6,12 +6,13 @@
 //   out = scale (since_start q S + tril(D q k^T) writes),
 //   S = whole S + k^T (until_end writes).
 // The solver and the scores do not depend on S, so two warpgroups take turns at them, ahead of the
-// one that scans. Columns of S do not interact, so a head of 128 values is split over two blocks.
+// one that scans. They also apply features, and decays by key (key_decays.h), to q and k in place.
+// Columns of S do not interact, so a head of 128 values is split over two blocks.
 #ifndef HAWKEYE_SCAN_SM90_RECURRENCE_H
 #define HAWKEYE_SCAN_SM90_RECURRENCE_H
 
 #include <hawkeye/scan/delta_solve.h>
-#include <hawkeye/scan/sm90/decays.h>
+#include <hawkeye/scan/sm90/key_decays.h>
 #include <hawkeye/scan/sm90/segments.h>
 
 namespace hawkeye::families::scan::sm90 {
@@ -23,7 +24,7 @@ class Recurrence {
  public:
   static constexpr int kTiles = kSize / kChunk;
   static constexpr bool kOutputs = kWithOutputs, kInOrder = true;
-  static constexpr bool kHasGates = HasStrength<H> || HasDecay<H>;
+  static constexpr bool kHasGates = HasStrength<H> || HasDecay<H> || HasKeyDecay<H>;
   static constexpr int kStages = 4, kPreparers = 1;
   static constexpr int kCluster = kMulticast ? kTiles : 1;
   static constexpr int kKeyBytes = (kOutputs ? 2 : 1) * kTiles * sizeof(ChunkTile);
@@ -33,6 +34,10 @@ class Recurrence {
     union {
       delta_solve::Exchange exchange;
       ChunkTile solver;
+      struct {
+        KeyFactors<kSize> factors;
+        typename KeyDecays<kSize>::Totals totals;
+      } by_key;
     };
   };
 
@@ -42,19 +47,23 @@ class Recurrence {
       load_head<kCluster>(stage.queries, task.arguments.q, task, step, loaded);
   }
 
-  /// Steps past the end get zeros.
   __device__ static void read_gates(ScanPipeline<Recurrence>& pipeline, const ScanTask& task,
                                     int chunk) {
-    const auto& in = arguments(task);
     const auto own_pair = [&](auto hook) {
-      const auto at_step = [&](int step) {
-        const int64_t place = (int64_t{task.batch} * in.steps + step) * in.heads + task.head;
-        return step < in.steps ? hook(in.hooks, At{task.batch, step, task.head, place}) : 0.0f;
-      };
-      const int first = kChunk * (task.first_chunk + chunk) + 2 * lane_index();
-      return float2{at_step(first), at_step(first + 1)};
+      return float2{gate(task, chunk, 2 * lane_index(), hook),
+                    gate(task, chunk, 2 * lane_index() + 1, hook)};
     };
     float2 strengths, sums;
+    if constexpr (kByKey) {
+      // The preparers read these. A sample, which is stored and not used, brings them into L2.
+      sums = {};
+#pragma unroll
+      for (int key = 0; key < kSize; key += 16) {
+        const float2 pair =
+            own_pair([&](const auto& hooks, At at) { return hooks.key_log_decay(at, key); });
+        sums = {sums.x + pair.x, sums.y + pair.y};
+      }
+    }
     if constexpr (kDelta)
       strengths = own_pair([](const auto& hooks, At at) { return hooks.strength(at); });
     if constexpr (kDecays)
@@ -63,41 +72,19 @@ class Recurrence {
     pipeline.give_gates(chunk, [&](Stage& stage) {
       if constexpr (kDelta)
         reinterpret_cast<float2*>(gates_in(stage).strengths)[lane_index()] = strengths;
+      if constexpr (kByKey) gates_in(stage).sums.pairs[lane_index()] = sums;
       if constexpr (kDecays) gates_in(stage).sums.save(sums, decays_of(chunk));
     });
   }
 
   __device__ static void prepare(ScanPipeline<Recurrence>& pipeline, const ScanTask& task,
                                  int preparer) {
-    pipeline.prepare_each(task, preparer, [&](Stage& stage, int) {
-      float gram[32], scores[32], factors[32];
-      wgmma_fence();
-      if constexpr (kDelta) issue_product(gram, stage.keys, stage.keys);
-      if constexpr (kOutputs) issue_product(scores, stage.queries, stage.keys);
-      wgmma_commit();
-      constexpr bool kScales = kDecays && (kDelta || kOutputs);
-      const float* own = gates_in(stage).strengths + 16 * warp_in_group() + lane_index() / 4;
-      const float2 strengths = kDelta ? float2{own[0], own[8]} : float2{};
-      if constexpr (kScales) {
-        // The branch is always taken. Without it, ptxas moves this work behind the wait.
-        if (task.arguments.heads > 0) gates_in(stage).sums.between(factors);
-      }
-      wgmma_wait<0>();
-      if constexpr (kDelta) fence_registers(gram);
-      if constexpr (kOutputs) fence_registers(scores);
-#pragma unroll
-      for (int i = 0; i < 32; ++i) {
-        if constexpr (kScales && kDelta) gram[i] *= factors[i];
-        if constexpr (kScales && kOutputs) scores[i] *= factors[i];
-      }
-      if constexpr (kOutputs) {
-        mask_future(scores);
-        store_tile(stage.scores, to_fragments(scores));
-      }
-      if constexpr (kDelta) {
-        Fragments<4> solver;
-        delta_solve::solve(solver.step, gram, strengths, stage.exchange, 1 + preparer);
-        store_tile(stage.solver, solver);
+    pipeline.prepare_each(task, preparer, [&](Stage& stage, int chunk) {
+      apply_features(stage, arguments(task).hooks, 1 + preparer);
+      if constexpr (kByKey) {
+        prepare_by_key(stage, task, chunk, 1 + preparer);
+      } else {
+        prepare_by_step(stage, task, 1 + preparer);
       }
     });
   }
@@ -112,6 +99,7 @@ class Recurrence {
     for (int chunk = 0; chunk < task.chunks; ++chunk) {
       Stage& stage = pipeline.acquire(chunk);
       if constexpr (kDecays) decay *= decays_of(chunk).whole();
+      if constexpr (kByKey) decay *= stage.by_key.factors.of_key[threadIdx.x % kSize];
       if constexpr (kDelta) {
         correct(state, rounded, stage, decays_of(chunk), arguments(task).scale);
       } else {
@@ -124,7 +112,8 @@ class Recurrence {
   }
 
  private:
-  static constexpr bool kDelta = HasStrength<H>, kDecays = HasDecay<H>;
+  static constexpr bool kDelta = HasStrength<H>, kDecays = HasDecay<H>, kByKey = HasKeyDecay<H>;
+  static_assert(!kByKey || !(kDelta || kDecays));
   using State = float[kSize / 2];
   using Rounded = Fragments<kSize / 16>;
 
@@ -150,6 +139,77 @@ class Recurrence {
 
   __device__ static int sequence(const ScanTask& task) {
     return task.batch * task.arguments.heads + task.head;
+  }
+
+  /// A hook's value at a step of a chunk, or 0 past the end.
+  __device__ __forceinline__ static float gate(const ScanTask& task, int chunk, int offset,
+                                               auto hook) {
+    const auto& in = arguments(task);
+    const int wanted = kChunk * (task.first_chunk + chunk) + offset,
+              step = min(wanted, in.steps - 1);
+    const int64_t place = (int64_t{task.batch} * in.steps + step) * in.heads + task.head;
+    const float value = hook(in.hooks, At{task.batch, step, task.head, place});
+    return step == wanted ? value : 0;
+  }
+
+  __device__ __forceinline__ static void apply_features(Stage& stage, const H& hooks, int barrier) {
+    constexpr bool kOnQueries = HasQueryFeature<H> && kOutputs;
+    if constexpr (kOnQueries)
+      map_elements(stage.queries, [&](float x) { return hooks.query_feature(x); });
+    if constexpr (HasKeyFeature<H>)
+      map_elements(stage.keys, [&](float x) { return hooks.key_feature(x); });
+    if constexpr (kOnQueries || HasKeyFeature<H>) {
+      fence_proxy_async();
+      named_barrier_sync(barrier, kWarpgroupThreads);
+    }
+  }
+
+  __device__ __forceinline__ static void prepare_by_key(Stage& stage, const ScanTask& task,
+                                                        int chunk, int barrier) {
+    const auto log_decay = [&](int step, int key) {
+      return gate(task, chunk, step,
+                  [&](const auto& hooks, At at) { return hooks.key_log_decay(at, key); });
+    };
+    const KeyDecays<kSize> decays(log_decay, stage.by_key.totals, barrier);
+    if constexpr (kOutputs) {
+      decays.scale_and_score(stage.queries, stage.keys, &stage.scores, log_decay);
+    } else {
+      decays.scale_keys(stage.keys);
+    }
+    decays.save(stage.by_key.factors);
+  }
+
+  __device__ __forceinline__ static void prepare_by_step(Stage& stage, const ScanTask& task,
+                                                         int barrier) {
+    float gram[32], scores[32], factors[32];
+    wgmma_fence();
+    if constexpr (kDelta) issue_product(gram, stage.keys, stage.keys);
+    if constexpr (kOutputs) issue_product(scores, stage.queries, stage.keys);
+    wgmma_commit();
+    constexpr bool kScales = kDecays && (kDelta || kOutputs);
+    const float* own = gates_in(stage).strengths + 16 * warp_in_group() + lane_index() / 4;
+    const float2 strengths = kDelta ? float2{own[0], own[8]} : float2{};
+    if constexpr (kScales) {
+      // The branch is always taken. Without it, ptxas moves this work behind the wait.
+      if (task.arguments.heads > 0) gates_in(stage).sums.between(factors);
+    }
+    wgmma_wait<0>();
+    if constexpr (kDelta) fence_registers(gram);
+    if constexpr (kOutputs) fence_registers(scores);
+#pragma unroll
+    for (int i = 0; i < 32; ++i) {
+      if constexpr (kScales && kDelta) gram[i] *= factors[i];
+      if constexpr (kScales && kOutputs) scores[i] *= factors[i];
+    }
+    if constexpr (kOutputs) {
+      mask_future(scores);
+      store_tile(stage.scores, to_fragments(scores));
+    }
+    if constexpr (kDelta) {
+      Fragments<4> solver;
+      delta_solve::solve(solver.step, gram, strengths, stage.exchange, barrier);
+      store_tile(stage.solver, solver);
+    }
   }
 
   __device__ static bool finds_transition() { return kDelta && !kOutputs && blockIdx.z == 1; }
@@ -186,8 +246,8 @@ class Recurrence {
       auto& summary = in.summary(sequence(task), blockIdx.y);
       auto* to = finds_transition() ? summary.transition : summary.written;
       for_each(state, task, [&](float element, int value, int key) { to[value][key] = element; });
-      if (!kDelta && task.tile % kTiles == 0 && threadIdx.x % kWarpgroupThreads == 0)
-        summary.transition[0][0] = decay;
+      if (!kDelta && task.tile % kTiles == 0 && threadIdx.x % kWarpgroupThreads < kSize)
+        summary.transition[0][threadIdx.x % kSize] = decay;
     } else if (static_cast<int>(blockIdx.y) == in.summarized && in.last_state) {
       float* last = in.last_state + int64_t{sequence(task)} * kSize * kSize;
       for_each(state, task,
@@ -249,6 +309,10 @@ class Recurrence {
     }
     fence_fragments(lasting);
     forget(state, decays);
+    if constexpr (kByKey) {
+      stage.by_key.factors.scale(state);
+      fence_registers(state);
+    }
     if constexpr (kOutputs) wgmma_wait<0>();
     issue_update(state, lasting, stage);
     if constexpr (kOutputs) {

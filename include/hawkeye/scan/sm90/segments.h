@@ -3,7 +3,7 @@
 // A segment takes the state before it to  state transition + written.  A first pass finds both for
 // every segment but the last, `join_segments` chains them, and a second pass starts each segment
 // from its state. Under the delta rule the transition is a matrix: what the segment makes of the
-// identity when all values are zero. Otherwise it is one decay.
+// identity when all values are zero. Otherwise it is a decay for each key.
 #ifndef HAWKEYE_SCAN_SM90_SEGMENTS_H
 #define HAWKEYE_SCAN_SM90_SEGMENTS_H
 
@@ -82,7 +82,7 @@ __global__ void __launch_bounds__(kJoinedValues* kSize)
 #pragma unroll
       for (const auto& part : parts) state += part[row][key];
     } else {
-      state = state * summary.transition[0][0] + written;
+      state = state * summary.transition[0][key] + written;
     }
     summary.written[value][key] = state;
   }

@@ -24,6 +24,21 @@ __device__ inline void store_tile(ChunkTile& tile, const Fragments<4>& a) {
   }
 }
 
+/// By a warpgroup: replaces each element x by f(x).
+template <int kTiles>
+__device__ __forceinline__ void map_elements(ChunkTile (&tiles)[kTiles], auto f) {
+#pragma unroll 2
+  for (int i = 0; i < 4 * kTiles; ++i) {
+    uint4& run =
+        reinterpret_cast<uint4*>(tiles)[i * kWarpgroupThreads + threadIdx.x % kWarpgroupThreads];
+    const auto mapped = [&](uint32_t pair) {
+      return pack_bf16(f(unpack_bf16(pair).x), f(unpack_bf16(pair).y));
+    };
+    const uint4 old = run;
+    run = {mapped(old.x), mapped(old.y), mapped(old.z), mapped(old.w)};
+  }
+}
+
 /// Step k of adjacent tiles, for a product that sums over their columns.
 __device__ inline uint64_t along_columns(const ChunkTile* tiles, int k) {
   return descriptor_k_major(shared_address(tiles)) + (k / 4 * sizeof(ChunkTile) + k % 4 * 32) / 16;
