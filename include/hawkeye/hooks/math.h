@@ -30,6 +30,17 @@ HAWKEYE_HOOK auto place_in(auto index, auto length) {
   return index < 0 ? 0 : index < length ? index : length - 1;
 }
 
+/// The same, for a place that is written. On a GPU any other index ends the kernel with an error,
+/// as it does PyTorch's.
+HAWKEYE_HOOK auto checked_place(auto index, auto length) {
+#if defined(__CUDA_ARCH__)
+  if (index < 0 || index >= length) __trap();
+#elif defined(__HIP_DEVICE_COMPILE__)
+  if (index < 0 || index >= length) __builtin_trap();
+#endif
+  return place_in(index, length);
+}
+
 /// Horner's rule, with the constant term first.
 template <typename... Rest>
 HAWKEYE_HOOK float polynomial(float x, float constant, Rest... rest) {

@@ -31,7 +31,10 @@
 // With a kPartner, `finish` also gets the sum in column `at.column ^ kPartner`, as a rotary
 // embedding needs: finish(at, sum, partner_sum). Only Hopper's main loops have this.
 //
-// It may be called several times for an element, with different types of `at`. So it has no
+// On Hopper, one stored result of a multiple of 8 columns need not be dense, as in a cache. Then
+// `int64_t place(auto& at) const` gives the offset of a run's first element, a multiple of 8.
+//
+// `finish` may be called several times for an element, with different types of `at`. So it has no
 // effects, it does not read the results, and no address that it loads from depends on a sum or on
 // at.load.
 #ifndef HAWKEYE_PRODUCT_HOOKS_H
@@ -98,6 +101,13 @@ struct Rounding<e4m3> {
   using Type = bf16;
 };
 
+/// What `place` is given.
+struct Run {
+  int64_t row;
+  int first;
+  int column = first;
+};
+
 /// The plain product. An op's own members are trivially copyable.
 template <typename Element>
 struct Hooks {
@@ -114,6 +124,9 @@ struct Hooks {
 
   HAWKEYE_HOOK float finish(auto& /*at*/, float sum) const { return sum; }
 };
+
+template <typename Op>
+concept PlacesResults = requires(const Op& op, Run& at) { op.place(at); };
 
 /// How many sums `finish` takes.
 template <typename Op>

@@ -143,6 +143,7 @@ size_t workspace(const Problem& problem) {
 
 template <Tuning kTuning = Tuning{}, typename Op>
 int run(const Op& op, const Problem& problem, const hawkeye_call* /*call*/, void* workspace) {
+  static_assert(!PlacesResults<Op>, "only the main loops for Hopper take `place`");
   using namespace cpu;
   if (!has_sizes_below(problem, int64_t{1} << 30)) return HAWKEYE_UNSUPPORTED;
   const Product<Op> product(op, problem, workspace);

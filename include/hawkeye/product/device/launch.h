@@ -26,6 +26,7 @@ size_t workspace(const Problem& problem) {
 /// Stored results can do without a workspace: then no tile is split.
 template <Tuning kTuning = Tuning{}, typename Op>
 int run(const Op& op, const Problem& problem, const hawkeye_call* call, void* workspace) {
+  static_assert(!PlacesResults<Op>, "only the main loops for Hopper take `place`");
   using Loop = ChipLoop<Op, kTuning>;
   if (!Plan::serves(problem)) return HAWKEYE_UNSUPPORTED;
   Plan plan(problem, Loop::kTile, kTuning.split && workspace ? Loop::workers() : 0);

@@ -143,6 +143,7 @@ class StagedRows {
   /// Through the batches.
   __device__ int64_t index(uint32_t row) const { return first_ + row; }
 
+  __device__ const Op& op() const { return op_; }
   __device__ int first_column() const { return staged_.column; }
   __device__ int columns() const { return staged_.columns; }
 

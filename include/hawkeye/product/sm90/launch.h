@@ -2,6 +2,7 @@
 #ifndef HAWKEYE_PRODUCT_SM90_LAUNCH_H
 #define HAWKEYE_PRODUCT_SM90_LAUNCH_H
 
+#include <hawkeye/product/from_rows.h>
 #include <hawkeye/product/sm90/few_rows/launch.h>
 #include <hawkeye/product/sm90/tiled_together.h>
 
@@ -38,16 +39,19 @@ struct Loops {
     return serve(problems) && !take_few_rows(problems);
   }
 
-  template <typename Ops>
-  static int run_few_rows(const Ops& ops, const auto& problems, const hawkeye_call* call) {
-    const few_rows::Choice choice = few_rows::choose<Ops>(problems, kTuning.splits);
-    return few_rows::run(ops, problems, choice, kTuning.overlap, call);
+  template <typename Ops, typename Prologue = few_rows::NoPrologue>
+  static int run_few_rows(const Ops& ops, const auto& problems, const hawkeye_call* call,
+                          const Prologue& prologue = {}) {
+    constexpr bool kComputesA = !kSame<Prologue, few_rows::NoPrologue>;
+    const few_rows::Choice choice = few_rows::choose<Ops, kComputesA>(problems, kTuning.splits);
+    return few_rows::run(ops, problems, choice, kTuning.overlap, call, prologue);
   }
 };
 
 }  // namespace sm90
 
 template <typename Op, Tuning kTuning = Tuning{}>
+  requires(!kIsFromRows<Op>)
 size_t workspace(const Problem& problem) {
   using Loops = sm90::Loops<Op, kTuning>;
   if constexpr (Loops::kHasTiled) {
@@ -71,6 +75,7 @@ int run(const Op& op, const Problem& problem, const hawkeye_call* call, void* wo
 }
 
 template <typename Ops, Tuning kTuning = Tuning{}, int kCount>
+  requires(!kIsFromRows<Ops>)
 size_t workspace(const Problems<kCount>& problems) {
   using Loops = sm90::Loops<decltype(Ops::first), kTuning>;
   if constexpr (Loops::kHasTiled) {
@@ -91,6 +96,35 @@ int run(const Together<Ops...>& ops, const Problems<sizeof...(Ops)>& problems,
     if (Loops::take_tiled(problems)) return Tiled::run(ops, problems, call, workspace);
   }
   return HAWKEYE_UNSUPPORTED;
+}
+
+template <typename Hooks, Tuning kTuning = Tuning{}>
+  requires kIsFromRows<Hooks>
+size_t workspace(const auto& /*problems*/) {
+  return 0;
+}
+
+/// It takes the loop for few rows, whatever the Tuning.
+template <Tuning kTuning = Tuning{}, typename RowHooks, typename... Ops>
+int run(const FromRows<RowHooks, Together<Ops...>>& hooks, const Problems<sizeof...(Ops)>& problems,
+        const hawkeye_call* call, void* /*workspace*/) {
+  using Op = decltype(hooks.ops.first);
+  using Loops = sm90::Loops<Op, kTuning>;
+  constexpr int kDepth = RowHooks::kShape.widest;
+  static_assert(Op::kMostRows <= kMostComputedRows &&
+                Op::kMostRows * kDepth <= kMostComputedElements);
+  static_assert(sizeof(typename Op::Operand) == 2);
+  const Problem& first = problems.each[0];
+  if (!Loops::serve(problems) || first.batch != 1 || first.depth != kDepth)
+    return HAWKEYE_UNSUPPORTED;
+  return Loops::run_few_rows(hooks.ops, problems, call, hooks.rows);
+}
+
+template <Tuning kTuning = Tuning{}, typename RowHooks, typename Op>
+int run(const FromRows<RowHooks, Op>& hooks, const Problem& problem, const hawkeye_call* call,
+        void* workspace) {
+  return run<kTuning>(FromRows{hooks.rows, Together(hooks.ops)}, Problems{{problem}}, call,
+                      workspace);
 }
 
 }  // namespace hawkeye::families::product

@@ -56,7 +56,7 @@ class Output<Op, kReread, Results<Store<Types>...>> {
       results_[i] = problem.results[i];
       if (!results_[i] || reinterpret_cast<uintptr_t>(results_[i]) % 16 != 0) return false;
     }
-    return columns_ % (Op::kPartner ? 2 * Op::kPartner : 1) == 0;
+    return columns_ % (Op::kPartner ? 2 * Op::kPartner : PlacesResults<Op> ? kRunColumns : 1) == 0;
   }
 
   __device__ __forceinline__ void add(const StagedRows<Op>& rows, const Tile& /*tile*/) const {
@@ -70,6 +70,15 @@ class Output<Op, kReread, Results<Store<Types>...>> {
   int complete(const hawkeye_call* /*call*/) const { return HAWKEYE_OK; }
 
   __device__ int columns() const { return columns_; }
+
+  __device__ __forceinline__ int64_t place_of(const Op& op, Run run) const {
+    if constexpr (PlacesResults<Op>) {
+      static_assert(Op::Results::kCount == 1);
+      return op.place(run);
+    } else {
+      return run.row * columns_ + run.first;
+    }
+  }
 
   /// `place` counts elements from the first of the results.
   __device__ __forceinline__ void write(int64_t place, const auto& finished) const {
@@ -116,8 +125,10 @@ class Output<Op, kReread, Results<Store<Types>...>> {
     const int64_t corner = rows.index(0) * columns_ + rows.first_column();
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      const uint32_t place = rows.clamp(first + i * kPace) * columns_ + offset;
-      write(corner + place, runs[i]);
+      const uint32_t row = rows.clamp(first + i * kPace);
+      write(PlacesResults<Op> ? place_of(rows.op(), {rows.index(row), rows.first_column() + offset})
+                              : corner + (row * columns_ + offset),
+            runs[i]);
     }
   }
 

@@ -37,19 +37,21 @@ constexpr int kTileSizeCount = sizeof(kTileSizes) / sizeof(TileSize);
 inline bool is_spread(const Plan& plan) { return plan.splits() >= 4; }
 
 /// Completes a plan whose rows, steps and tiles are set. `forced_splits` is 0 where any will do.
-inline void schedule(Plan& plan, int stage_bytes, int forced_splits) {
+/// `computed_rows` is the most that a computed A has, or 0.
+inline void schedule(Plan& plan, int stage_bytes, int forced_splits, int computed_rows = 0) {
   // Two blocks fit an SM in kSharedBytes each, so the next launch can start beside this one. A
   // block that runs for long is better off alone, since one SM reads only twice its share of
   // memory.
-  constexpr int kSharedBytes = 100 << 10, kAloneBytes = 212 << 10, kLongBytes = 600 << 10;
+  constexpr int kSharedBytes = 101 << 10, kAloneBytes = 212 << 10, kLongBytes = 600 << 10;
   const int sms = sm_count();
   const int wanted = forced_splits ? forced_splits : sms / plan.tiles();
   while (2 * plan.splits() <= min(wanted, min(kMostSplits, plan.steps))) ++plan.split_bits;
 
   const bool is_long = int64_t{plan.steps >> plan.split_bits} * stage_bytes >= kLongBytes;
   const bool is_alone = (is_long && !is_spread(plan)) || 3 * stage_bytes > kSharedBytes;
-  plan.stages =
-      min(is_spread(plan) ? 5 : kMostStages, (is_alone ? kAloneBytes : kSharedBytes) / stage_bytes);
+  const int room = (is_alone ? kAloneBytes : kSharedBytes) -
+                   (computed_rows ? computed_bytes(computed_rows, plan.most_steps()) : 0);
+  plan.stages = min(is_spread(plan) ? 5 : kMostStages, room / stage_bytes);
   plan.early_steps = 4, plan.early_blocks = 2 * sms;
 }
 
@@ -59,7 +61,7 @@ struct Choice {
   int64_t cost;
 };
 
-template <typename Ops, int kCount>
+template <typename Ops, bool kComputesA, int kCount>
 Choice choose(const Problems<kCount>& problems, int forced_splits) {
   using Op = decltype(Ops::first);
   const Problem& first = problems.each[0];
@@ -71,7 +73,11 @@ Choice choose(const Problems<kCount>& problems, int forced_splits) {
     if (!size.is_compiled<Ops>() || rows < size.fewest || rows > size.most) continue;
     const MemberTiles across(problems, kPanelColumns * size.panels / Op::kWeights);
     Plan plan{batch, rows, steps, ceil_div(rows, size.rows), across.count()};
-    schedule(plan, size.stage_bytes(), forced_splits);
+    if constexpr (kComputesA) {
+      schedule(plan, size.panels * kPanelBytes, forced_splits, Op::kMostRows);
+    } else {
+      schedule(plan, size.stage_bytes(), forced_splits);
+    }
     // In the time that one line of a step takes to load.
     const int step = kPanelColumns * size.panels + size.rows * (1 + size.panels) / 4;
     const int exchange = 2 * size.rows * size.panels * (1 + plan.split_bits);

@@ -136,6 +136,10 @@ class Exchange {
       for (int i = 0; i < kRuns; ++i) {
         runs[i] = locate<kColumns>(index + i * kThreads, output.columns());
       }
+      int64_t places[kRuns];
+#pragma unroll
+      for (int i = 0; i < kRuns; ++i)
+        places[i] = output.place_of(op, {first_row_ + runs[i].row, runs[i].column});
       float sums[kRuns][kColumns][kSums<Op>] = {};
 #pragma unroll(kRuns == 1 ? 4 : 1)
       for (int sender = 0; sender < splits_; ++sender) {
@@ -154,8 +158,7 @@ class Exchange {
       }
 #pragma unroll
       for (int i = 0; i < kRuns; ++i) {
-        const int64_t place = (first_row_ + runs[i].row) * output.columns() + runs[i].column;
-        if (runs[i].exists) output.write(place, finished[i]);
+        if (runs[i].exists) output.write(places[i], finished[i]);
       }
     }
   }

@@ -15,7 +15,7 @@ int launch_blocks(const Arguments& in, bool overlap, const hawkeye_call* call) {
   return launch(stream_weights<Arguments>,
                 {.grid = static_cast<unsigned>(in.plan.blocks()),
                  .block = Shape::kThreads,
-                 .shared_bytes = Shared<Shape>::bytes(in.plan.stages),
+                 .shared_bytes = Shared<Shape>::bytes(in.plan.stages, in.plan.most_steps()),
                  .cluster = static_cast<unsigned>(in.plan.splits()),
                  .overlap_previous = overlap},
                 call, in);
@@ -23,8 +23,10 @@ int launch_blocks(const Arguments& in, bool overlap, const hawkeye_call* call) {
 
 template <typename Shape, typename... Ops>
 int run_shape(const Together<Ops...>& ops, const Problems<sizeof...(Ops)>& problems,
-              const Choice& choice, bool overlap, const hawkeye_call* call) {
-  Arguments<Shape, Ops...> in{Members<true, Ops...>(ops), choice.plan, {problems, Shape::kColumns}};
+              const Choice& choice, bool overlap, const hawkeye_call* call,
+              const typename Shape::Prologue& prologue) {
+  Arguments<Shape, Ops...> in{
+      Members<true, Ops...>(ops), choice.plan, {problems, Shape::kColumns}, prologue};
   const Problem& first = problems.each[0];
   const auto describe = [&](Source& source, const Matrix& matrix, int64_t lines, int box_lines,
                             bool depth_first) {
@@ -33,7 +35,7 @@ int run_shape(const Together<Ops...>& ops, const Problems<sizeof...(Ops)>& probl
                                            depth_first);
   };
   bool valid = in.members.describe(problems.each) &&
-               describe(in.a, first.a, first.rows, Shape::kRows, false);
+               (Shape::kComputesA || describe(in.a, first.a, first.rows, Shape::kRows, false));
   for (int member = 0; member < in.kCount; ++member) {
     const Problem& problem = problems.each[member];
     for (int i = 0; i < Shape::kWeights; ++i) {
@@ -45,18 +47,20 @@ int run_shape(const Together<Ops...>& ops, const Problems<sizeof...(Ops)>& probl
 }
 
 /// Runs the Shape that is compiled for the choice's tile.
-template <int kTile = 0, typename First, typename... Rest>
+template <int kTile = 0, typename Prologue, typename First, typename... Rest>
 int run(const Together<First, Rest...>& ops, const Problems<1 + sizeof...(Rest)>& problems,
-        const Choice& choice, bool overlap, const hawkeye_call* call) {
+        const Choice& choice, bool overlap, const hawkeye_call* call, const Prologue& prologue) {
   if constexpr (kTile == kTileSizeCount) {
     return HAWKEYE_UNSUPPORTED;
   } else {
     constexpr TileSize kSize = kTileSizes[kTile];
     if constexpr (kSize.is_compiled<Together<First, Rest...>>()) {
-      using Shape = few_rows::Shape<Together<First, Rest...>, kSize.rows, kSize.panels>;
-      if (choice.tile == kTile) return run_shape<Shape>(ops, problems, choice, overlap, call);
+      using Shape =
+          few_rows::Shape<Together<First, Rest...>, kSize.rows, kSize.panels, void, Prologue>;
+      if (choice.tile == kTile)
+        return run_shape<Shape>(ops, problems, choice, overlap, call, prologue);
     }
-    return run<kTile + 1>(ops, problems, choice, overlap, call);
+    return run<kTile + 1>(ops, problems, choice, overlap, call, prologue);
   }
 }
 

@@ -3,14 +3,15 @@
 // - The operands are swapped: W is wgmma's 64-row side, so that A may be as narrow as 8 rows.
 // - A block takes one tile and ends. Where tiles are too few to keep memory busy, the blocks of a
 //   cluster split the depth, and add their FP32 sums in a fixed order (exchange.h).
-// - A block starts while the launch before ends, and asks for its first weights at once. It asks
-// only
-//   L2 for them. That stays right if the launch before writes them, so a caller promises nothing.
+// - A block starts while the launch before ends, and at once asks L2 for its first weights. That
+//   stays right if the launch before writes them, so a caller promises nothing.
+// - The consumers may compute A themselves, while the ring fills (prologue.h).
 #ifndef HAWKEYE_PRODUCT_SM90_FEW_ROWS_MAINLOOP_H
 #define HAWKEYE_PRODUCT_SM90_FEW_ROWS_MAINLOOP_H
 
 #include <hawkeye/product/sm90/few_rows/exchange.h>
 #include <hawkeye/product/sm90/few_rows/multiplier.h>
+#include <hawkeye/product/sm90/few_rows/prologue.h>
 #include <hawkeye/product/sm90/members.h>
 #include <hawkeye/sm90/tma.h>
 
@@ -29,6 +30,7 @@ struct Arguments {
   Members<true, Ops...> members;  // The results are few, so L2 may keep them.
   Plan plan;
   MemberTiles<kCount> tiles;
+  typename Shape::Prologue prologue;
   Source a, w[kCount][Shape::kWeights + Shape::kPacked];  ///< Scales follow packed codes.
 };
 
@@ -97,7 +99,7 @@ __global__ void __launch_bounds__(Arguments::Shape::kThreads)
     fence_mbarrier_init();
   } else if (threadIdx.x == Shape::kConsumerThreads) {
     for (const Source& w : in.w[member]) prefetch_tensor_map(w.map);
-    prefetch_tensor_map(in.a.map);
+    if constexpr (!Shape::kComputesA) prefetch_tensor_map(in.a.map);
   }
   __syncwarp();
   cluster_sync_relaxed();
@@ -112,6 +114,10 @@ __global__ void __launch_bounds__(Arguments::Shape::kThreads)
   in.members.visit(
       member, [&](const auto& op, const auto& output) { exchange.prefetch(op, output.columns()); });
   grid_dependency_wait();
+  if constexpr (Shape::kComputesA) {
+    PrologueRow<Shape> row(in.plan, share, shared);
+    in.prologue(row);
+  }
   float sums[Shape::kRows / 2];
   Multiplier<Shape>(shared, in.plan.stages, share.steps).run(sums);
   grid_launch_dependents();

@@ -21,7 +21,9 @@ class Multiplier {
     const uint32_t first = shared_address(shared.stages());
     const uint32_t panel = first + warpgroup_index() * kPanelBytes;
     w_ = Shape::kWDepthFirst ? descriptor_mn_major(panel, kPanelBytes) : descriptor_k_major(panel);
-    a_ = descriptor_k_major(first + Shape::kAOffset);
+    a_ = Shape::kComputesA ? descriptor_k_major<Swizzle::kNone>(
+                                 shared_address(shared.computed_a(stages)), 16 * Shape::kRunPitch)
+                           : descriptor_k_major(first + Shape::kAOffset);
   }
 
   __device__ __forceinline__ void run(Sums& sums) {
@@ -67,7 +69,7 @@ class Multiplier {
 #pragma unroll
     for (int k = 0; k < kStepBytes / 32; ++k) {
       const uint64_t w = w_ + (offset + k * (Shape::kWDepthFirst ? kStepBytes : 2));
-      const uint64_t a = a_ + (offset + 2 * k);
+      const uint64_t a = a_ + (Shape::kComputesA ? 2 * k * Shape::kRunPitch : offset + 2 * k);
       if constexpr (kSame<typename Shape::Operand, e4m3>) {
         wgmma_e4m3(d, w, a, adds || k > 0);
       } else if constexpr (kSame<typename Shape::Operand, f16>) {
@@ -77,6 +79,7 @@ class Multiplier {
       }
     }
     wgmma_commit();
+    if constexpr (Shape::kComputesA) a_ += kStepBytes / 16 * Shape::kRunPitch;
     at_.advance(stages_);
     return stage;
   }

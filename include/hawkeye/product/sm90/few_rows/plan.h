@@ -17,21 +17,37 @@ struct Patch {
   float4 padding[4];  ///< So that a warp reads two patches from different banks.
 };
 
+/// In place of the hooks that compute A (prologue.h), where it is loaded.
+struct NoPrologue {};
+
+/// Of a computed A, in runs of 16 bytes. It is not swizzled: the rows' runs at one depth lie side
+/// by side. wgmma reads on through eight, and so gives garbage in rows that do not exist. An odd
+/// pitch spreads a row over the banks.
+constexpr int run_pitch(int64_t most_rows) { return static_cast<int>(most_rows % 16 | 1); }
+
+constexpr int computed_bytes(int64_t most_rows, int steps) {
+  return (steps * run_pitch(most_rows) + 1) * kStepBytes;
+}
+
 /// A block's tile: kRowCount rows of A, and a panel of 64 lines of W for each warpgroup. The panels
 /// hold consecutive columns of one weight, or the same columns of two.
 /// `Ops` is a Together. W has elements like A's, or else is packed in a Format of fp4_weights.h.
-template <typename Ops, int kRowCount, int kPanelCount, typename WeightFormat = void>
+template <typename Ops, int kRowCount, int kPanelCount, typename WeightFormat = void,
+          typename RowHooks = NoPrologue>
 struct Shape {
   using Op = decltype(Ops::first);
   using Format = WeightFormat;
+  using Prologue = RowHooks;
   using Operand = typename Op::Operand;
   static constexpr int kRows = kRowCount, kPanels = kPanelCount, kWeights = Op::kWeights;
   static constexpr int kColumns = kPanelColumns * kPanels / kWeights;
   static constexpr int kPartner = Ops::kPartner;
   static constexpr bool kPacked = !kSame<Format, void>;
+  static constexpr bool kComputesA = !kSame<Prologue, NoPrologue>;
   /// A step is one swizzled row of W. Of a packed one, that takes several of A, and scales.
-  static constexpr int kAPanels = kPacked ? 4 : 1, kScaleBytes = kPacked ? 16 : 0;
-  static constexpr int kStepDepth = kAPanels * kStepBytes / sizeof(Operand);
+  static constexpr int kAPanels = kPacked ? 4 : kComputesA ? 0 : 1, kScaleBytes = kPacked ? 16 : 0;
+  static constexpr int kStepDepth = (kPacked ? kAPanels : 1) * kStepBytes / sizeof(Operand);
+  static constexpr int kRunPitch = run_pitch(Op::kMostRows);
   static constexpr bool kWDepthFirst = Op::kWLayout == Layout::kDepthFirst;
   static constexpr int kConsumerThreads = kPanels * kWarpgroupThreads;
   static constexpr int kThreads = kConsumerThreads + 32;
@@ -54,7 +70,7 @@ struct Shape {
   static_assert(kPanels % kWeights == 0 && kColumns >= 2 * kPartner);
 };
 
-/// The stages follow it.
+/// The stages follow it, and then a computed A.
 template <typename Shape>
 struct alignas(1024) Shared {
   StageRing<kMostStages, Shape::kConsumerThreads / 32> ring;
@@ -67,8 +83,13 @@ struct alignas(1024) Shared {
     return Shape::kInboxReusesStages ? reinterpret_cast<Patch*>(stages()) : small_inbox;
   }
 
-  static size_t bytes(int stages) {
-    return sizeof(Shared) +
+  __device__ uint4* computed_a(int stage_count) {
+    return reinterpret_cast<uint4*>(stages() + stage_count * Shape::kStageBytes);
+  }
+
+  /// For blocks of up to so many steps.
+  static size_t bytes(int stages, int steps) {
+    return sizeof(Shared) + (Shape::kComputesA ? computed_bytes(Shape::Op::kMostRows, steps) : 0) +
            max(stages * Shape::kStageBytes, Shape::kInboxReusesStages ? Shape::kInboxBytes : 0);
   }
 };
@@ -90,6 +111,7 @@ struct Plan {
   int early_steps, early_blocks;
 
   __host__ __device__ int splits() const { return 1 << split_bits; }
+  int most_steps() const { return ceil_div(steps, splits()); }
   int64_t tiles() const { return int64_t{batch} * row_tiles * column_tiles; }
   int64_t blocks() const { return tiles() << split_bits; }
 
