@@ -14,8 +14,8 @@ HAWKEYE_DEFINE_JSON(TensorInfo, name, dtype, shape, role, updated, has_gradient)
 HAWKEYE_DEFINE_JSON(Scalar, name, value)
 HAWKEYE_DEFINE_JSON(Signature, set, inputs, outputs, scalars, constructor, fixed, flops, bytes)
 HAWKEYE_DEFINE_JSON(SourceFile, path, hash, excerpt)
-HAWKEYE_DEFINE_JSON(OpInfo, shapes, constants, operators, graph, untraced, emulated_shapes,
-                    ragged_shapes, sources, warnings)
+HAWKEYE_DEFINE_JSON(OpInfo, shapes, constants, operators, graph, untraced, scan_graph,
+                    emulated_shapes, ragged_shapes, sources, warnings)
 
 bool OpInfo::has_gradients() const {
   return !shapes.empty() && std::ranges::any_of(shapes.front().inputs, &TensorInfo::has_gradient);

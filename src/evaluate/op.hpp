@@ -77,6 +77,8 @@ struct OpInfo {
   std::vector<std::string> operators;  ///< The ATen operators of one call, in order, less views.
   std::optional<Graph> graph;          ///< One for all shapes. None if the op cannot be traced.
   std::string untraced;                ///< Why not.
+  /// Where the op has a scan: a graph with one node for it, from which its kernel is generated.
+  std::optional<Graph> scan_graph;
   /// Under --emulate: the shapes that are run, and further ones that a kernel may decline.
   std::vector<Signature> emulated_shapes, ragged_shapes;
   std::vector<SourceFile> sources;

@@ -186,6 +186,7 @@ void WorkerState::find_peaks() {
 Json WorkerState::ask_oracle(const std::string& action, Json arguments) {
   const std::scoped_lock lock(oracle_mutex_);
   start_oracle();
+  if (arguments.contains("op")) arguments["op"]["arch"] = machine_.architecture.name;
   return oracle_->ask(action, std::move(arguments));
 }
 
@@ -204,7 +205,9 @@ WorkerState::Turn::Turn(WorkerState& worker, const OpHandle& op, const Progress&
   const bool is_open = worker.open_ops_.contains(key_);
   if (!is_open) {
     progress("loading the op");
-    worker.oracle_->ask("plan", {{"op", op.request}, {"against", op.baseline_files}});
+    Json request = op.request;
+    request["arch"] = worker.machine_.architecture.name;
+    worker.oracle_->ask("plan", {{"op", request}, {"against", op.baseline_files}});
   }
   if (!emulated) take_device(progress);
   if (!is_open) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "generate/families.hpp"
+#include "generate/scatter.hpp"
 
 namespace hawkeye::generate {
 namespace {
@@ -88,6 +89,8 @@ void Cover::cover_results(Updates updates) {
       if (value.home == Home::kGradient && is_held && !awaits_column_sum(output.value))
         output.spare_of = index;
       pending_.push_back(output);
+    } else if (flow_[value.inputs[0]].is_scatter()) {
+      pending_.push_back(scattered(value.inputs[0], updated.at(index)));
     } else {
       const Result update{before_reshapes(value.inputs[0]), updated.at(index), true};
       (updates == Updates::kInPlace ? pending_ : copies).push_back(update);
@@ -103,8 +106,8 @@ void Cover::cover_results(Updates updates) {
   });
   while (!pending_.empty()) {
     const Result next = pending_.front();
-    if (awaits_fused(next.value)) {
-      need(next.value);
+    if (next.scatter || awaits_fused(next.value)) {
+      need(next.scatter.value_or(next.value));
     } else {
       pending_.erase(pending_.begin());
       add_rows(next);
@@ -129,7 +132,8 @@ void Cover::plan_operands() {
 }
 
 bool Cover::is_loaded(NodeId id) const {
-  return stored_.contains(id) || fused_.contains(id) || awaits_column_sum(id);
+  return stored_.contains(id) || fused_.contains(id) || awaits_column_sum(id) ||
+         flow_[id].is_scatter();
 }
 
 bool Cover::awaits_column_sum(NodeId id) const {
@@ -143,6 +147,7 @@ Result Cover::result_for(NodeId id) {
   const bool needs_floats = fused_.contains(id) && fused_.at(id).reduces;
   const auto output = std::ranges::find_if(pending_, [&](const Result& result) {
     return result.value == id && !result.in_place && !result.spare_of &&
+           (!result.scatter || is_placed_by_product(result)) &&
            (!needs_floats || result.buffer.element->dtype == "float32");
   });
   if (output == pending_.end()) return {id, scratch(id)};
@@ -155,7 +160,11 @@ Buffer Cover::need(NodeId id) {
   id = before_reshapes(id);
   if (!stored_.contains(id)) {
     ++depth_;
-    fused_.contains(id) ? add_fused(fused_.at(id)) : add_rows(result_for(id));
+    if (flow_[id].is_scatter()) {
+      add_scatter(id);
+    } else {
+      fused_.contains(id) ? add_fused(fused_.at(id)) : add_rows(result_for(id));
+    }
     --depth_;
   }
   return stored_.at(id);
@@ -214,9 +223,11 @@ void Cover::add_fused(const Fused& fused) {
     std::vector<Result> results;
     results.reserve(sibling.results.size());
     for (const NodeId id : sibling.results) results.push_back(result_for(id));
-    const Launch launch = flow_[sibling.heads[0]].op == "product"
-                              ? launch_product(*this, sibling, results)
-                              : launch_attention(*this, sibling, results);
+    const std::string& op = flow_[sibling.heads[0]].op;
+    const auto print = op == "product" ? launch_product
+                       : op == "scan"  ? launch_scan
+                                       : launch_attention;
+    const Launch launch = print(*this, sibling, results);
     const auto partner = std::ranges::find_if(
         launches, [&](const auto& other) { return other.first.common == launch.common; });
     if (partner == launches.end()) {
@@ -229,6 +240,66 @@ void Cover::add_fused(const Fused& fused) {
   for (auto& [launch, results] : launches) add(std::move(launch), results);
 }
 
+/// On Hopper, a product writes its only result straight to the scatter's places, if nothing else
+/// wants it. Otherwise the rows family does.
+Result Cover::scattered(NodeId scatter, const Buffer& target) const {
+  const NodeId source = source_of(flow_[scatter]);
+  const Result by_rows{.value = source, .buffer = target, .scatter = scatter};
+  const Size width = flow_[source].shape.back();
+  for (NodeId id = source; flow_[id].users.size() == 1; id = flow_[id].inputs[0]) {
+    const Value& value = flow_[id];
+    const Result by_product{.value = id, .buffer = target, .scatter = scatter};
+    if (is_placed_by_product(by_product)) return by_product;
+    const bool keeps_rows =
+        value.op == "permute" && value.attributes.at("order").back() == value.rank() - 1;
+    if (!keeps_rows && value.op != "reshape") break;
+    if (!flow_[value.inputs[0]].shape.back().divided_by(width)) break;
+  }
+  return by_rows;
+}
+
+bool Cover::is_placed_by_product(const Result& result) const {
+  const Value& value = flow_[result.value];
+  if (!chip_.is_hopper() || !fused_.contains(result.value) || value.users.size() > 1) return false;
+  const Fused& fused = fused_.at(result.value);
+  const Value& head = flow_[fused.heads[0]];
+  const Size width = flow_[*result.scatter].shape.back();
+  return head.op == "product" && fused.results.size() == 1 && !fused.reduces &&
+         flow_.ranges.divisor(width) % 8 == 0 && head.shape.back().divided_by(width);
+}
+
+void Cover::add_scatter(NodeId id) {
+  const auto place = std::ranges::find(pending_, id, &Result::scatter);
+  const Result result = *place;
+  if (is_placed_by_product(result)) return add_fused(fused_.at(result.value));
+  pending_.erase(place);
+  auto space = reduction_space(*this, result.value);
+  if (space && space->width != flow_[id].shape.back()) space.reset();
+  add(launch_rows(*this, {result}, space), {result});
+}
+
+void Cover::absorb_prologues() {
+  for (size_t i = launches_.size(); i-- > 1;) {
+    Launch& product = launches_[i];
+    const Launch& rows = launches_[i - 1];
+    if (product.family != "product" || rows.family != "rows" || rows.handover.empty() ||
+        rows.handover != product.handover) {
+      continue;
+    }
+    const std::string buffer = *rows.writes.begin();
+    const auto reads_it = [&](const Launch& launch) { return launch.reads.contains(buffer); };
+    if (std::ranges::count_if(launches_, reads_it) > 1) continue;
+    absorb_prologue(product, rows);
+    const auto is_it = [&](const auto& each) { return each.second.name == buffer; };
+    const Element& element = *std::ranges::find_if(stored_, is_it)->second.element;
+    for (std::string& pointer : pointers_) {
+      if (pointer.starts_with("auto* " + buffer + " = "))
+        pointer = fmt::format("{}* {} = nullptr;  // It stays on the chip.", element.type, buffer);
+    }
+    launches_.erase(launches_.begin() + static_cast<ptrdiff_t>(--i));
+  }
+}
+
 /// Results of the op that are ready as early, and have the same rows, join the launch.
 void Cover::add_rows(Result first) {
   auto space = reduction_space(*this, first.value);
@@ -237,7 +308,7 @@ void Cover::add_rows(Result first) {
     const auto own = reduction_space(*this, other->value);
     const auto shared = space ? space : own;
     results.push_back(*other);
-    if (awaits_fused(other->value) || (own && own != shared) ||
+    if (other->scatter || awaits_fused(other->value) || (own && own != shared) ||
         stages_[other->value] != stages_[results[0].value] || (other->in_place && depth_ > 0) ||
         !share_a_launch(*this, results, shared)) {
       results.pop_back();
@@ -258,6 +329,8 @@ void Cover::add(Launch launch, const std::vector<Result>& results) {
     launch.writes.insert(result.buffer.name);
     if (result.in_place) {
       overwritten_.insert(result.buffer.name);
+    } else if (result.scatter) {
+      stored_[*result.scatter] = result.buffer;
     } else if (!result.spare_of &&
                (flow_[result.value].op != "input" || !flow_.gives_gradients())) {
       stored_[result.value] = result.buffer;

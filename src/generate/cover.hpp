@@ -29,6 +29,8 @@ struct Result {
   bool in_place = false;  ///< The buffer is an input.
   /// For a gradient that another tensor holds too: its input. It is stored only if it is wanted.
   std::optional<int> spare_of;
+  /// The scatter whose source this value is, or is viewed as. The buffer is the scatter's target.
+  std::optional<NodeId> scatter;
 };
 
 /// A value as a main loop reads it: part of a buffer, with a stride for each of a few variables.
@@ -54,6 +56,8 @@ class Cover {
   Cover(const Flow& flow, Names names, const Chip& chip);
 
   void cover_results(Updates updates);
+  /// After that: a product of very few rows takes over the launch that only it reads.
+  void absorb_prologues();
 
   const Flow& flow() const { return flow_; }
   Names& names() { return names_; }
@@ -66,7 +70,8 @@ class Cover {
   /// In a backward pass: for each input's index, the buffer of its gradient.
   const std::map<int, std::string>& gradients() const { return gradients_; }
 
-  /// Whether it is in memory, or will be put there by a product, attention or a column sum.
+  /// Whether it is in memory, or will be put there by a product, attention, a scan, a scatter or a
+  /// column sum.
   bool is_loaded(NodeId id) const;
   bool awaits_column_sum(NodeId id) const;
   /// Its place in memory, after adding the launches that put it there.
@@ -84,6 +89,9 @@ class Cover {
   Result result_for(NodeId id);
   std::optional<Strided> view_of(NodeId id, const std::vector<int>& groups);
   void add_fused(const Fused& fused);
+  Result scattered(NodeId scatter, const Buffer& target) const;
+  bool is_placed_by_product(const Result& result) const;
+  void add_scatter(NodeId id);
   void add_rows(Result first);
   void add(Launch launch, const std::vector<Result>& results);
   NodeId before_reshapes(NodeId id) const;

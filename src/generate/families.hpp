@@ -34,4 +34,6 @@ Launch launch_product(Cover& cover, const Fused& fused, const std::vector<Result
 /// Of its forward pass, or of its gradients.
 Launch launch_attention(Cover& cover, const Fused& fused, const std::vector<Result>& results);
 
+Launch launch_scan(Cover& cover, const Fused& fused, const std::vector<Result>& results);
+
 }  // namespace hawkeye::generate

@@ -48,7 +48,9 @@ struct Value {
   /// A reduction, or an op that has one inside.
   bool reduces() const;
   /// The main loop of a family other than rows computes it.
-  bool is_heavy() const { return is({"product", "attention", "attention_gradient"}); }
+  bool is_heavy() const { return is({"product", "attention", "attention_gradient", "scan"}); }
+  /// Its first input, with some places written by indices.
+  bool is_scatter() const { return is({"aten.index_copy", "aten.index_put"}); }
   /// The inputs that such a main loop multiplies; none for any other value.
   std::span<const NodeId> operands() const;
 

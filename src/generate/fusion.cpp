@@ -202,6 +202,13 @@ Fused attention_launch(const Flow& flow, NodeId id) {
   return fused;
 }
 
+Fused scan_launch(const Flow& flow, NodeId id) {
+  Fused fused{{id}, {id}};
+  std::ranges::copy_if(flow[id].users, std::back_inserter(fused.results),
+                       [&](NodeId user) { return flow[user].op == "scan_state"; });
+  return fused;
+}
+
 /// Whether all that a product and its epilogue read is ready before `first`.
 bool is_ready_before(const Flow& flow, const std::vector<NodeId>& ancestors, const Fused& fused,
                      NodeId first) {
@@ -232,7 +239,9 @@ std::vector<Fused> fuse(const Flow& flow, const Chip& chip) {
   std::set<NodeId> taken;
   for (NodeId id = 0; id < flow.size(); ++id) {
     if (!flow[id].is_heavy() || flow[id].users.empty() || taken.contains(id)) continue;
-    if (flow[id].op != "product") {
+    if (flow[id].op == "scan") {
+      launches.push_back(scan_launch(flow, id));
+    } else if (flow[id].op != "product") {
       launches.push_back(attention_launch(flow, id));
       taken.insert(launches.back().heads.begin(), launches.back().heads.end());
     } else if (const auto both = with_twin(flow, ancestors, id);

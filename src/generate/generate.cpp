@@ -7,6 +7,7 @@
 #include "generate/cover.hpp"
 #include "generate/passes.hpp"
 #include "generate/rewrite.hpp"
+#include "generate/scatter.hpp"
 #include "generate/source.hpp"
 #include "support/text.hpp"
 
@@ -44,7 +45,11 @@ Chip chip_of(const Architecture& architecture) {
 void check_nodes(const Flow& flow, const Architecture& architecture) {
   for (const Value& value : flow.values) {
     if (value.users.empty()) continue;
-    if (value.op.find('.') != std::string::npos) value.decline("no family computes it");
+    if (value.is_scatter()) {
+      check_scatter(flow, value);
+    } else if (value.op.find('.') != std::string::npos) {
+      value.decline("no family computes it");
+    }
     value.element();
     if (flow.ranges.lowest(value.elements()) <= 0) value.decline("it may have no elements");
     const char* family = value.is({"linear", "matmul"}) ? "product"
@@ -66,7 +71,7 @@ void check_nodes(const Flow& flow, const Architecture& architecture) {
 
 void check_operands(const Flow& flow, const Chip& chip) {
   for (const Value& value : flow.values) {
-    if (value.users.empty() || !value.is_heavy()) continue;
+    if (value.users.empty() || !value.is_heavy() || value.op == "scan") continue;
     const bool is_product = value.op == "product";
     const auto& served = is_product ? chip.product : chip.attention;
     for (const NodeId operand : value.operands()) {
@@ -100,6 +105,7 @@ class Covered {
     } catch (const Overwritten&) {
       cover_.emplace(flow_, names, chip).cover_results(Updates::kStaged);
     }
+    cover_->absorb_prologues();
     if (const size_t count = cover()->launches().size(); count > kMostLaunches) {
       throw TooLarge{
           fmt::format("it would take {} launches, and the limit is {}", count, kMostLaunches)};
@@ -142,19 +148,22 @@ HAWKEYE_DEFINE_JSON(Generated, source, families, obstacle)
 bool has_family(const Architecture& architecture, std::string_view family) {
   const generate::Chip chip = generate::chip_of(architecture);
   if (family == "rows") return chip.has_rows;
+  if (family == "scan") return chip.is_hopper();
   return !(family == "product" ? chip.product : chip.attention).empty();
 }
 
 Generated generate_kernel(const OpInfo& op, const Architecture& architecture) {
-  if (!op.graph)
+  const bool scans = op.scan_graph && has_family(architecture, "scan");
+  const std::optional<Graph>& graph = scans ? op.scan_graph : op.graph;
+  if (!graph)
     return {.obstacle = "the op has no graph" + (op.untraced.empty() ? "" : ": " + op.untraced)};
   try {
-    return generate::from_graph(*op.graph, op, architecture);
+    return generate::from_graph(*graph, op, architecture);
   } catch (const generate::TooLarge& excess) {
     return {.obstacle = excess.reason + ". Optimize its parts one by one"};
   } catch (const generate::Declined& declined) {
-    return {.obstacle = fmt::format("{}, at {}", declined.reason,
-                                    describe_node(*op.graph, declined.traced))};
+    return {.obstacle =
+                fmt::format("{}, at {}", declined.reason, describe_node(*graph, declined.traced))};
   } catch (const std::exception& fault) {
     // The run can go on without this candidate.
     return {.obstacle = fmt::format("the matcher failed ({}). Please report this", fault.what())};

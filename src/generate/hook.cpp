@@ -267,6 +267,15 @@ Coordinates RunHook::coordinates(const Sizes& shape) const {
   return indexer_.unflatten(is_full ? row_ * width_ + Index::of(column_, width_) : row_, shape);
 }
 
+std::string RunHook::handover(const Buffer& buffer, const Size& rows, const Size& width) const {
+  constexpr int64_t kMostRows = 8, kMostHeld = 16384;  // Those of product/from_rows.h.
+  const bool fits = width.constant() && buffer.element->bytes == 2 &&
+                    flow_.ranges.highest(rows) <= kMostRows &&
+                    flow_.ranges.highest(rows * width) <= kMostHeld;
+  if (!fits || !cover_.chip().is_hopper() || flow_.gives_gradients()) return "";
+  return fmt::format("{} {} {}", buffer.name, rows.text(), width.text());
+}
+
 TermId RunHook::load(const Buffer& buffer, const Index& place) {
   Index steady = place;
   const Index by_element = take_varying(steady, Varies::kByElement);

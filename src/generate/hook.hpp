@@ -30,6 +30,8 @@ class Hook {
   /// Whether another launch should do a `gather` whose index changes within this hook.
   virtual bool gathers_apart(NodeId /*gather*/) const { return false; }
 
+  /// For another function, in which `given_` may differ.
+  void forget_elements() { elements_.clear(); }
   TermId from_memory(NodeId id, const Coordinates& at);
   /// The buffer's pointer, as a member of the struct, moved on by `offset`.
   TermId pointer(const Buffer& buffer, const Index& offset, bool written = false);
@@ -87,6 +89,9 @@ class RunHook : public Hook {
   TermId load(const Buffer& buffer, const Index& place) override;
   /// The current element of a value with `rows * width` of them, or the current row's one.
   Coordinates coordinates(const Sizes& shape) const;
+
+  /// Launch::handover, for a dense matrix. Empty if a product cannot compute so large a one.
+  std::string handover(const Buffer& buffer, const Size& rows, const Size& width) const;
 
   Size rows_, width_;
   int64_t run_;

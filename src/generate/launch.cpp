@@ -22,6 +22,11 @@ std::string statement_of(const Launch& launch) {
     first = "      product::Together(\n" + first + ')';
     second = "      product::Problems{{\n" + second + "}}";
   }
+  if (launch.prologue) {
+    first = fmt::format("      product::FromRows{{\n{},\n    {}}}",
+                        braced_list("          " + launch.prologue->type, launch.prologue->members),
+                        replace_all(first, "\n", "\n    "));
+  }
   return fmt::format("  launches.add<{}>(\n{},\n{});\n", launch.tuning, first, second);
 }
 
@@ -29,7 +34,15 @@ void join_launch(Launch& launch, const Launch& other) {
   launch.hooks += '\n' + other.hooks;
   launch.reads.insert(other.reads.begin(), other.reads.end());
   launch.tasks.insert(launch.tasks.end(), other.tasks.begin(), other.tasks.end());
+  if (launch.handover != other.handover) launch.handover.clear();
   launch.statement = statement_of(launch);
+}
+
+void absorb_prologue(Launch& product, const Launch& rows) {
+  product.hooks = rows.hooks + '\n' + product.hooks;
+  product.reads.insert(rows.reads.begin(), rows.reads.end());
+  product.prologue = rows.tasks[0];
+  product.statement = statement_of(product);
 }
 
 }  // namespace hawkeye::generate

@@ -4,6 +4,7 @@
 
 #include "generate/families.hpp"
 #include "generate/hook.hpp"
+#include "generate/scatter.hpp"
 #include "support/text.hpp"
 
 namespace hawkeye::generate {
@@ -90,8 +91,12 @@ class ProductHook : public RunHook {
       parts.functions = {
           body.as_function("auto finish(auto& at, float " + join(sums, ", float ") + ')')};
     }
+    if (results[0].scatter) print_place(parts, results[0]);
+    const bool only_multiplies_a = !reads_.contains(a_);
+    reads_.insert(a_);
     Launch launch = assemble(parts);
     launch.common = common;
+    if (only_multiplies_a && !fused_.reduces) launch.handover = handover_;
     return launch;
   }
 
@@ -100,6 +105,16 @@ class ProductHook : public RunHook {
   bool gathers_apart(NodeId /*gather*/) const override { return true; }
 
   TermId at_element(NodeId id) { return element(id, coordinates(flow_[id].shape)); }
+
+  void print_place(Parts& parts, const Result& result) {
+    const Coordinates at = coordinates(flow_[result.value].shape);
+    const TermId place =
+        indexer_.term_of(scattered_place(*this, terms_, indexer_, flow_, result, at));
+    Body body(terms_, cover_.names(), {place});
+    body.add("return {0};", place);
+    parts.functions.push_back(body.as_function("int64_t place(auto& at)"));
+    parts.roots.push_back(place);
+  }
 
   /// What one element adds to its row's result.
   TermId reduced(const Value& value) {
@@ -146,7 +161,7 @@ class ProductHook : public RunHook {
              (is_single ? is_aligned(sizes_.depth) : stride != 0 && is_aligned(stride));
     };
     Strided view = cover_.need_strided(id, {leading, value.rank() - leading - 1, 1}, suits);
-    reads_.insert(view.buffer.name);
+    if (is_weight) reads_.insert(view.buffer.name);
     return view;
   }
 
@@ -161,6 +176,11 @@ class ProductHook : public RunHook {
   std::string describe_operands(Parts& parts) {
     const Strided a = matrix(product_.inputs[0], false);
     const Strided w = matrix(product_.inputs[1], true);
+    a_ = a.buffer.name;
+    const Size stride = a.strides[kOwnAxis];
+    if (sizes_.batch == 1 && a.offset == 0 && is_depth_last(a) &&
+        (stride == sizes_.depth || sizes_.rows == 1))
+      handover_ = handover(a.buffer, sizes_.rows, sizes_.depth);
     std::string weights = matrix_text(w);
     if (fused_.heads.size() > 1) {
       weights += ", " + matrix_text(matrix(flow_[fused_.heads[1]].inputs[1], true, &w));
@@ -184,6 +204,7 @@ class ProductHook : public RunHook {
   ProductSizes sizes_;
   const Value& product_;
   const Element& operand_;
+  std::string a_, handover_;  ///< A's buffer, which counts among the reads last.
 };
 
 }  // namespace

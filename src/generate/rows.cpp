@@ -5,6 +5,7 @@
 
 #include "generate/families.hpp"
 #include "generate/hook.hpp"
+#include "generate/scatter.hpp"
 
 namespace hawkeye::generate {
 namespace {
@@ -84,7 +85,9 @@ class RowsHook : public RunHook {
       const Value& value = flow_[result.value];
       const Coordinates at = in_order_of_reading(result.value);
       const TermId term = element(result.value, at);
-      Index place = flatten(at, value.shape);
+      Index place = result.scatter ? scattered_place(*this, terms_, indexer_, flow_, result, at)
+                                   : flatten(at, value.shape);
+      if (results.size() == 1) find_handover(result, place);
       stored_places_[result.buffer.name] = indexer_.term_of(place);
       const bool is_full = value.elements() == rows_ * width_;
       if (result.in_place && !is_full) stored_places_[result.buffer.name] = -1;
@@ -130,20 +133,31 @@ class RowsHook : public RunHook {
       functions.push_back(finish.as_function("void finish(int column, const float* sums)"));
       roots.insert(roots.end(), column_stores_.begin(), column_stores_.end());
     }
-    return assemble({.family = "rows",
-                     .name = title,
-                     .base = fmt::format("rows::Hooks<rows::Shape{{.widest = {}{}, .run = {}{}}}>",
-                                         flow_.ranges.highest(width_),
-                                         width_.constant() ? "" : ", .exact = false", run_,
-                                         reduces_ ? "" : ", .reduces = false"),
-                     .tuning = "kRowsTuning",
-                     .constants = constants,
-                     .functions = functions,
-                     .problem = {".rows = " + rows_.text(), ".width = " + width_.text()},
-                     .roots = roots});
+    Launch launch =
+        assemble({.family = "rows",
+                  .name = title,
+                  .base = fmt::format("rows::Hooks<rows::Shape{{.widest = {}{}, .run = {}{}}}>",
+                                      flow_.ranges.highest(width_),
+                                      width_.constant() ? "" : ", .exact = false", run_,
+                                      reduces_ ? "" : ", .reduces = false"),
+                  .tuning = "kRowsTuning",
+                  .constants = constants,
+                  .functions = functions,
+                  .problem = {".rows = " + rows_.text(), ".width = " + width_.text()},
+                  .roots = roots});
+    launch.handover = handover_;
+    return launch;
   }
 
  private:
+  void find_handover(const Result& only, const Index& place) {
+    const Index in_order = row_ * width_ + Index::of(column_, width_);
+    if (only.buffer.is_scratch && run_ == 8 && flow_[only.value].elements() == rows_ * width_ &&
+        indexer_.term_of(place) == indexer_.term_of(in_order)) {
+      handover_ = handover(only.buffer, rows_, width_);
+    }
+  }
+
   void add_column_sum(const Result& result) {
     const NodeId x = flow_[result.value].inputs[0];
     const TermId each = terms_.convert(element(x, in_order_of_reading(x)), Kind::kFloat);
@@ -303,6 +317,7 @@ class RowsHook : public RunHook {
 
   bool reduces_;
   int64_t fitting_run_ = 0;
+  std::string handover_;
   std::vector<TermId> stores_, row_stores_, column_stores_;
   std::map<TermId, std::string> whole_rows_;  ///< Loads of a buffer's row as it lies.
   std::set<std::pair<std::string, TermId>> loaded_places_;
@@ -372,7 +387,9 @@ bool share_a_launch(const Cover& cover, const std::vector<Result>& results,
 Launch launch_rows(Cover& cover, const std::vector<Result>& results,
                    const std::optional<RowSpace>& space) {
   const Flow& flow = cover.flow();
-  const auto given = space ? space : summed_space(cover, results);
+  auto given = space ? space : summed_space(cover, results);
+  if (const Value& first = flow[results[0].value]; results[0].scatter)
+    given = {*first.elements().divided_by(first.shape.back()), first.shape.back()};
   const RowSpace rows = given ? *given : free_space(cover, flow[results[0].value]);
   if (flow.ranges.highest(rows.width) > kWidestRow) {
     flow[results[0].value].decline("a row of the rows family has at most 2^30 elements");

@@ -1,6 +1,7 @@
 """An op's signature, warnings and memory needs, from a dry run that allocates nothing."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import nn
 from .errors import BadInput, MachineLacks, OracleError
 from .graph.flops import count_flops
 from .graph.node import Node
+from .graph.scans.tracing import scan_graph
 from .graph.tracing import Trace, trace_op
 from .graph.traffic import least_bytes
 from .op_file import constants_of
@@ -45,7 +47,8 @@ def trace_of(problems: list[Problem]) -> Trace:
     def problem_at(shape: Overrides) -> Problem:
         return dry_run(request, shape) or Problem(request, shape, CPU if device == META else device)
 
-    return trace_op(problems, problem_at)
+    trace = trace_op(problems, problem_at)
+    return replace(trace, with_scan=scan_graph(problems, trace))
 
 
 def memory_needed(problem: Problem) -> float:
@@ -135,8 +138,9 @@ def _warnings(problem: Problem, trace: Trace) -> list[str]:
         guessed = "the strategies that apply" + (
             "" if all(trace.roots) else ", its FLOPs and bytes"
         )
+        lack = "" if trace.with_scan else "no kernel is generated for it, and "
         warnings.append(
-            f"The op has no graph, because {trace.untraced}. So no kernel is generated for it, and "
+            f"The op has no graph, because {trace.untraced}. So {lack}"
             f"these are estimated from its operators and tensors: {guessed}."
         )
     modal = (nn.modules.batchnorm._BatchNorm, nn.modules.dropout._DropoutNd)
@@ -180,6 +184,7 @@ def describe(problems: list[Problem], trace: Trace) -> dict[str, Any]:
             )
     return {
         "graph": trace.graph,
+        "scan_graph": trace.with_scan,
         "untraced": trace.untraced,
         "shapes": [_signature(*shape) for shape in zip(problems, trace.roots, strict=True)],
         "constants": {name: repr(value) for name, value in constants_of(first.module).items()},

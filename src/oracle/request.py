@@ -36,6 +36,7 @@ class OpRequest:
     norm_tolerance: float | None = None
     element_tolerance: float | None = None
     emulate: bool = False
+    arch: str = ""  # That of the worker.
     ragged: list[str] = field(default_factory=list)  # Further shapes, for the emulator.
 
     @staticmethod

@@ -106,9 +106,10 @@ def described(tensors: list[torch.Tensor]) -> ctypes.Array[Tensor]:
     )
 
 
-def shared(size: int) -> torch.Tensor:
-    """Bytes that a child process can write."""
-    return torch.frombuffer(mmap.mmap(-1, size + 1), dtype=torch.uint8)[:size]
+def shared_like(tensor: torch.Tensor) -> torch.Tensor:
+    """In memory that a child process can write."""
+    memory = torch.frombuffer(mmap.mmap(-1, tensor.nbytes + 1), dtype=torch.uint8)
+    return memory[: tensor.nbytes].view(tensor.dtype).view(tensor.shape)
 
 
 def planted(source: str, right: str, wrong: str) -> str:
@@ -182,7 +183,7 @@ def _call(
         returned = kernel.hawkeye_run(ctypes.byref(call))
     if fault := device.hk_fingerprint(None, 0, 0, ctypes.byref(ctypes.c_uint64())):
         return fault.decode()
-    for entry, tensor in zip(outs, outputs, strict=True):
+    for entry, tensor in zip([*ins, *outs], inputs + outputs, strict=True):
         copy(tensor.data_ptr(), entry.data, tensor.nbytes)
     return returned
 
@@ -210,10 +211,12 @@ class Emulator:
         seed: int,
         backward: Backward | None = None,
         all_units: bool = False,
+        with_inputs: bool = False,
     ) -> list[torch.Tensor]:
-        """Returns outputs of the types and shapes in `like`. An odd seed lands copies early."""
-        inputs = [tensor.contiguous() for tensor in inputs]
-        outputs = [shared(each.nbytes).view(each.dtype).view(each.shape) for each in like]
+        """Returns outputs of the types and shapes in `like`, and `with_inputs` then the inputs as
+        the kernel left them. An odd seed lands copies early."""
+        inputs = [shared_like(tensor).copy_(tensor) for tensor in inputs]
+        outputs = [shared_like(each) for each in like]
         log = self.folder / "outcome"
         log.write_text("it crashed")
         if (child := os.fork()) == 0:
@@ -230,7 +233,7 @@ class Emulator:
         assert "does not model" not in outcome, outcome
         if outcome != "0":
             raise KernelError(outcome)
-        return outputs
+        return outputs + inputs if with_inputs else outputs
 
 
 def slow_unless(names: Iterable[str], quick: Container[str]) -> list[object]:

@@ -14,7 +14,7 @@ from test_emulated_kernels import emulator as emulator
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
-QUICK = ("rotary_of_wide_heads", "paged_cache")
+QUICK = ("one_step_into_caches", "paged_cache")
 # One query; a few, in two tiles of rows; and more keys than a warp asks the mask for at once.
 SHAPES = [Shape(2, 8, 2, 1, 301), Shape(2, 7, 1, 4, 150), Shape(1, 2, 1, 2, 2100)]
 

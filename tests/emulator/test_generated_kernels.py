@@ -32,10 +32,12 @@ def check(emulator, op_file, source):
     torch.manual_seed(0)
     op = runpy.run_path(str(op_file))
     inputs = op["get_inputs"]()
-    expected = torch.utils._pytree.tree_leaves(op["Model"]()(*inputs))
+    updated = [each.clone() for each in inputs]
+    expected = torch.utils._pytree.tree_leaves(op["Model"]()(*updated))
     library = emulator.build(source)
-    results = emulator.run(library, inputs, [each.contiguous() for each in expected], seed=0)
-    for got, want in zip(results, expected, strict=True):
+    like = [each.contiguous() for each in expected]
+    results = emulator.run(library, inputs, like, seed=0, with_inputs=True)
+    for got, want in zip(results, expected + updated, strict=True):
         assert (got.double() - want.double()).norm() <= 2e-2 * want.double().norm()
 
 

@@ -24,7 +24,38 @@ def rotary_projections(steps, size, ranges=()):
     return Op(inputs, forward, "product", f"T = {steps}", list(ranges))
 
 
+def normed(rows, width, norm, products, launches="product", ranges=()):
+    inputs = {"x": values("T", width), "g": values(width)}
+    inputs |= {"a": weight(136, width), "b": weight(136, width)}
+    return Op(inputs, f"x = {norm}\nreturn {products}", launches, f"T = {rows}", list(ranges))
+
+
+def into_caches(steps, launches):
+    inputs = {"x": values(2, steps, 264), "g": values(264)}
+    inputs |= {"q": weight(192, 264), "k": weight(128, 264), "v": weight(128, 264)}
+    inputs |= {name: values(2, 1, steps, 64) for name in ("cos", "sin")}
+    inputs |= {name: values(2, 2, steps + 20, 64) for name in ("keys", "cached")}
+    forward = f"""
+        x = F.rms_norm(x, g.shape, g, 1e-5)
+        q, k, v = (F.linear(x, w).unflatten(-1, (-1, 64)).transpose(1, 2) for w in (q, k, v))
+        q, k = (each * cos + rotate_half(each) * sin for each in (q, k))
+        places = torch.arange({steps}, device=x.device) + length
+        keys.index_copy_(2, places, k)
+        cached[:, :, places] = v
+        return q.transpose(1, 2)
+        """
+    return Op(inputs | {"length": "torch.tensor(13)"}, forward, launches)
+
+
+RMS, GATED = "F.rms_norm(x, g.shape, g, 1e-5)", "F.silu(F.linear(x, a)) * F.linear(x, b)"
+
 FEW_ROWS = {
+    "one_step_into_caches": into_caches(1, "product"),
+    "many_steps_into_caches": into_caches(150, "rows + product"),
+    "norm_of_one_row": normed(1, 2056, RMS, GATED),
+    "norm_of_eight_rows": normed(8, 1096, "F.layer_norm(x, g.shape, g)", "F.linear(x, a)"),
+    "softmax_of_any_rows": normed(3, 584, "(x * g).softmax(-1)", GATED, ranges=["T=1..6"]),
+    "norm_that_is_added_too": normed(2, 136, RMS, "x + F.linear(x, a)", "rows + product"),
     "rotary_of_one_step": rotary_projections(1, 64),
     "rotary_of_wide_heads": rotary_projections(20, 128),
     "rotary_of_any_steps": rotary_projections(150, 32, ["T=1..200"]),

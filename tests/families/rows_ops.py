@@ -111,6 +111,12 @@ ROWS_OPS = {
         "m.lerp_(g, 0.1)\np.sub_(m * rate)\nreturn p * g",
         "rows",
     ),
+    "norm_into_pages": Op(
+        {"k": "draw(5, 3, 24)", "pages": "draw(7, 3, 4, 24)"}
+        | {"page": "torch.randperm(7)[:5] - 7", "slot": "torch.randint(4, (5,))"},
+        "pages[page, :, slot] = F.rms_norm(k, (24,), eps=1e-5)\nreturn pages.sum(-1)",
+        "rows + rows",
+    ),
     "update_from_other_places": Op(
         {"x": "draw(40, 40)", "y": "draw(40, 40)"},
         "old = x.clone()\nx.copy_(old.t() + y)\ny.copy_(old)\nreturn old.sum(-1)",

@@ -1,9 +1,10 @@
-"""Generated products and attention, through the verifier on a Hopper GPU."""
+"""Generated products, attention and scans, through the verifier on a Hopper GPU."""
 
 import pytest
 from hopper_ops import ATTENTION_OPS, PRODUCT_OPS
 from op_text import in_parts, shortcomings
 from random_ops import random_attention, random_ops, random_product
+from scan_ops import SCAN_OPS
 
 pytestmark = pytest.mark.gpu
 
@@ -16,10 +17,12 @@ GROUPS = in_parts(
     }
 )
 
+ON_HOPPER = GROUPS | in_parts({"scans": SCAN_OPS})
 
-@pytest.mark.parametrize("group", GROUPS)
+
+@pytest.mark.parametrize("group", ON_HOPPER)
 def test_they_verify(hawkeye, group):
-    assert shortcomings(hawkeye, GROUPS[group], "sm_90") == {}
+    assert shortcomings(hawkeye, ON_HOPPER[group], "sm_90") == {}
 
 
 @pytest.mark.parametrize("group", GROUPS)

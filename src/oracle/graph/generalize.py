@@ -22,6 +22,22 @@ class Symbol:
     axis: int
 
 
+def size_node(symbol: Symbol, served: Sequence[int], multiple: int) -> dict[str, Any]:
+    attributes = {
+        "symbol": symbol.name,
+        "input": symbol.input,
+        "axis": symbol.axis,
+        "value": served[0],
+        "low": min(served),
+        "high": max(served),
+        "multiple": multiple,
+    }
+    return {
+        "op": "size", "name": symbol.name, "dtype": "int64", "shape": [], "inputs": [],
+        "attributes": attributes, "source": "",
+    }  # fmt: skip
+
+
 def _blanked(value: Any) -> Any:
     if isinstance(value, list):
         return tuple(map(_blanked, value))

@@ -10,6 +10,7 @@ from torch.nn import functional
 from ..tensors import COMPUTE_DTYPES, tensors_in
 from .node import COMPARISONS, ELEMENTWISE, REDUCTIONS, Node, ordered
 from .opaque import call_of
+from .scans.recurrence import recurrence
 
 _ATEN = torch.ops.aten
 _FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
@@ -147,6 +148,8 @@ def _compute(node: Node, dtype: torch.dtype, values: list[torch.Tensor]) -> torc
         return functional.linear(*values) if op == "linear" else x @ values[1]
     if op == "scores":
         return _scores(x, values[1], node["scale"])
+    if op == "scan":
+        return recurrence(_by_role(node, values))[0] * float(node["scale"])
     function = {"attention": _attention, "attention_gradient": _attention_gradient}.get(op, _norm)
     return function(node, _by_role(node, values))
 
@@ -169,6 +172,9 @@ def evaluate(
             (attention,) = node.inputs
             operands = _by_role(attention, [values[x] for x in attention.inputs])
             result = _logits(attention, operands).logsumexp(-1, keepdim=True)
+        elif node.op == "scan_state":
+            (scan,) = node.inputs
+            result = recurrence(_by_role(scan, [values[x] for x in scan.inputs]))[1]
         elif node.is_opaque:
             func, args, kwargs = call_of(node, inputs)
             result = tensors_in(func(*args, **kwargs))[node.attributes.get("result", 0)]

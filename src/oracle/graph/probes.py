@@ -3,8 +3,8 @@
 import math
 import random
 from collections.abc import Iterator
-from typing import Any
 
+from ..problem import Problem
 from ..request import Overrides, parse_range
 
 _ENOUGH_VALUES = 8
@@ -20,15 +20,15 @@ def _between(values: list[int]) -> range:
     return range(min(values), max(values) + 1, step)
 
 
-def varying_constants(ranges: list[str], timed: list[dict[str, Any]]) -> dict[str, range]:
-    """`timed` has the values of the constants that each --set overrides."""
-    spans = {}
-    for name in timed[0]:
-        values = [constants.get(name) for constants in timed]
+def spans_of(timed: list[Problem]) -> dict[str, range]:
+    """Of the constants that --set and --range vary."""
+    request, spans = timed[0].request, {}
+    for name in dict.fromkeys(name for shape in request.timed_shapes() for name in shape):
+        values = [vars(problem.module).get(name) for problem in timed]
         whole = [value for value in values if type(value) is int and value > 0]
         if whole == values and len(set(whole)) > 1:
             spans[name] = _between(whole)
-    for name, span in map(parse_range, ranges):
+    for name, span in map(parse_range, request.ranges):
         spans |= {name: span} if len(span) > 1 else {}
     return spans
 

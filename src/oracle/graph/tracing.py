@@ -11,10 +11,10 @@ from ..op_file import constants_of
 from ..problem import Problem
 from ..request import Overrides, parse_set
 from .encoding import Graph, decode, sizes_of
-from .generalize import Symbol, choose_symbols, generalize, structure_of
+from .generalize import Symbol, choose_symbols, generalize, size_node, structure_of
 from .logits import takes_logits
 from .node import Node, Untraceable
-from .probes import probe_shapes, varying_constants
+from .probes import probe_shapes, spans_of
 from .sizes import parse_size, value_at
 from .snapshot import Snapshot, difference, take_snapshot
 
@@ -30,6 +30,7 @@ class Trace:
     untraced: str
     # For each timed shape, the `output` and `update` nodes at its sizes, if it can be traced.
     roots: list[list[Node] | None]
+    with_scan: Graph | None = None
 
     def takes_logits(self, problem: Problem) -> bool:
         return takes_logits(self.roots[0]) if self.roots[0] else problem.trace.takes_logits
@@ -37,19 +38,7 @@ class Trace:
 
 def _size_node(symbol: Symbol, served: list[Snapshot], probes: list[Snapshot]) -> dict[str, Any]:
     sizes = [snapshot.shapes[symbol.input][symbol.axis] for snapshot in served + probes]
-    attributes = {
-        "symbol": symbol.name,
-        "input": symbol.input,
-        "axis": symbol.axis,
-        "value": sizes[0],
-        "low": min(sizes[: len(served)]),
-        "high": max(sizes[: len(served)]),
-        "multiple": math.gcd(*sizes),
-    }
-    return {
-        "op": "size", "name": symbol.name, "dtype": "int64", "shape": [], "inputs": [],
-        "attributes": attributes, "source": "",
-    }  # fmt: skip
+    return size_node(symbol, sizes[: len(served)], math.gcd(*sizes))
 
 
 def _commonest_structure(snapshots: list[Snapshot], spans: dict[str, range]) -> list[Snapshot]:
@@ -66,11 +55,8 @@ def _commonest_structure(snapshots: list[Snapshot], spans: dict[str, range]) -> 
 
 def _probes(timed: list[Snapshot], problem_at: ProblemAt) -> list[Snapshot]:
     """Snapshots of one structure at generic sizes, or none."""
-    request = timed[0].problem.request
-    shapes = request.timed_shapes()
-    named = [name for shape in shapes for name in shape]
-    values = [{name: vars(s.problem.module).get(name) for name in named} for s in timed]
-    spans = varying_constants(request.ranges, values)
+    shapes = timed[0].problem.request.timed_shapes()
+    spans = spans_of([snapshot.problem for snapshot in timed])
     needed, probes, alike = len(spans) + SPARE_PROBES, [], []
     for shape in probe_shapes(shapes[0], spans, 2 * needed if spans else 0):
         with suppress(OracleError):
