@@ -63,6 +63,27 @@ class Decoder(nn.Module):
         return x
 
 
+class CachedAttention(nn.Module):
+    """As in `transformers`, the cache counts its own length. The keys have a norm of their own."""
+
+    def __init__(self, width, batch, places):
+        super().__init__()
+        self.norm, self.key_norm = Norm(width), Norm(64)
+        self.q, self.k, self.v = (nn.Linear(width, 128) for _ in range(3))
+        for name in ("keys", "values"):
+            self.register_buffer(name, torch.randn(batch, 2, places, 64))
+        self.register_buffer("length", torch.tensor(5))
+
+    def forward(self, x):
+        x = self.norm(x)
+        q, k, v = (each(x).unflatten(-1, (2, 64)) for each in (self.q, self.k, self.v))
+        q, k, v = (each.transpose(1, 2) for each in (q, self.key_norm(k), v))
+        places = torch.arange(x.shape[1], device=x.device) + self.length
+        self.length.add_(x.shape[1])
+        self.keys.index_copy_(2, places, k)
+        return F.scaled_dot_product_attention(q, self.keys, self.values.index_copy_(2, places, v))
+
+
 class Patches(nn.Module):
     def __init__(self):
         super().__init__()

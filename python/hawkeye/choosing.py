@@ -74,15 +74,19 @@ def _worth_trying(ops: list[OpFile], settings: Settings) -> dict[tuple[Any, ...]
     return kept
 
 
-def _eagerly(source: str) -> Callable[..., None]:
+def _eagerly(source: str, updated: list[int]) -> Callable[..., None]:
     @functools.cache
     def model() -> Any:
         exec(source, names := dict[str, Any]())
         return names["Model"]()
 
     def run(inputs: list[torch.Tensor], written: list[torch.Tensor], scalars: object) -> None:
-        results = model()(*inputs)
-        torch._foreach_copy_(written, results if isinstance(results, tuple) else [results])
+        arguments = list(inputs)
+        for place, cache in zip(updated, written, strict=False):
+            arguments.insert(place, cache)
+        results = model()(*arguments)
+        if outputs := written[len(updated) :]:
+            torch._foreach_copy_(outputs, results if isinstance(results, tuple) else [results])
 
     return run
 
@@ -122,8 +126,8 @@ def _decide(
         # code of a training step also depends on what this kernel saves.
         named = (*key, file_hash(offer.library)) if op.backward else key
         name = f"hawkeye_{op.name}_{hashlib.sha256(repr(named).encode()).hexdigest()[:6]}"
-        fallback = _eagerly(op.text(op.sizes))
-        entry.kernel = Kernel(offer.library, name, len(op.arguments), fallback=fallback)
+        fallback = _eagerly(op.text(op.sizes), op.region.updated)
+        entry.kernel = Kernel(offer.library, name, len(op.arguments), op.region.updated, fallback)
     except OSError as error:
         entry.reason = f"its kernel does not load: {error}"
     if entry.kernel and op.backward and offer.gradients:

@@ -1,5 +1,7 @@
 """torch.compile(backend="hawkeye"), with the real binary and the real Inductor."""
 
+import copy
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +11,12 @@ import torch
 from backend_use import ALWAYS, assert_close, compiled, placed, restart, rows, two_gates
 from backend_use import fresh_process as fresh_process
 from conftest import ROOT
-from small_models import Decoder, Gate
+from small_models import CachedAttention, Decoder, Gate
+from torch._inductor.utils import run_and_get_code
 
 from hawkeye import choosing, sources, stats
 from hawkeye.alignment import align
+from hawkeye.regions import caches
 
 
 @pytest.fixture(autouse=True)
@@ -101,6 +105,21 @@ def test_decoding_with_a_cache(arch):
         assert_close(fast(x, ours, position), model(x, theirs, position))
     assert_close(ours, theirs)
     assert sum(region["calls"] for region in stats()) == (16 if arch == "cpu" else 20)
+
+
+def test_kernels_write_to_the_caches_themselves(arch, monkeypatch):
+    monkeypatch.setattr(caches, "DEVICES", ("cpu", "cuda"))
+    model = CachedAttention(256, 3, 40).to(**placed(arch))
+    twin, fast = copy.deepcopy(model), compiled(model)
+    inputs = torch.randn(3, 3, 2, 256, **placed(arch))
+    first, (code,) = run_and_get_code(fast, inputs[0])
+    for result, x in zip([first, *map(fast, inputs[1:])], inputs, strict=True):
+        assert_close(result, twin(x))
+    assert_close(model.keys, twin.keys)
+    assert_close(model.values, twin.values)
+    assert model.length == 11
+    assert "index_copy" not in code
+    assert not re.search(r"empty_strided_\w+\(\(3, 2, 40, 64\)", code)
 
 
 @pytest.mark.slow

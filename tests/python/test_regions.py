@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from small_models import Decoder, Patches
 from torch import nn
 
+from hawkeye.regions import caches
 from hawkeye.regions.sizes import SizeNodes
 from hawkeye.regions.splice import splice
 from hawkeye.regions.survey import survey
@@ -35,10 +36,12 @@ class Spliced:
             names = load(op)
             names["Model"]()(*names["get_inputs"]())
 
-            def run(inputs, written, scalars, model=names["Model"]):
+            def run(inputs, written, scalars, model=names["Model"], updated=op.region.updated):
                 assert all(tensor.is_contiguous() for tensor in inputs + written)
+                for place in updated:
+                    inputs, written = [*inputs[:place], written[0], *inputs[place:]], written[1:]
                 results = model()(*inputs)
-                results = results if isinstance(results, tuple) else [results]
+                results = results if isinstance(results, tuple) else [results][: len(written)]
                 for tensor, result in zip(written, results, strict=True):
                     assert (tensor.shape, tensor.dtype) == (result.shape, result.dtype)
                     tensor.copy_(result)
@@ -99,6 +102,42 @@ def test_a_cache_is_written_before_attention_reads_it(spliced):
     compiled = torch.compile(model, backend=spliced)
     assert_same(model, compiled, torch.randn(1, 1, 64), cache, torch.tensor([7]))
     assert spliced.kinds() == LAYER
+
+
+def write_at_length(cache, length, y):
+    places = torch.arange(1) + length
+    length.add_(1)
+    cache.index_copy_(0, places, y)
+
+
+def write_after_a_read(cache, length, y):
+    total = cache.sum()
+    cache.index_copy_(0, length[None], y)
+    return total
+
+
+def write_after_the_length_grew(cache, length, y):
+    length.add_(1)
+    cache.index_copy_(0, torch.arange(1) + length, y)
+
+
+def write_after_clearing(cache, length, y):
+    cache[1:].zero_()
+    cache.index_copy_(0, torch.arange(1) + length, y)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [write_at_length, write_after_a_read, write_after_the_length_grew, write_after_clearing],
+)
+def test_a_region_takes_a_caches_write_only_if_nothing_comes_between(spliced, monkeypatch, write):
+    def step(x, w, cache, length):
+        return write(cache, length, F.linear(x, w))
+
+    monkeypatch.setattr(caches, "DEVICES", ("cpu",))
+    inputs = torch.randn(1, 8), torch.randn(16, 8), torch.randn(6, 16), torch.tensor(2)
+    assert_same(step, torch.compile(step, backend=spliced), *inputs)
+    assert len(spliced.graphs[0][0].region.writes) == (write is write_at_length)
 
 
 def test_autocast_is_part_of_a_region(spliced):

@@ -32,7 +32,7 @@ class RegionTally:
         for spread, tensor in zip(self._spreads, inputs, strict=True):
             spread.see(tensor)
         sizes = op.sizes_of(inputs)
-        dtype = op.region.autocast or value_of(op.region.outputs[0]).dtype
+        dtype = op.region.autocast or value_of([*op.region.outputs, op.region.nodes[-1]][0]).dtype
         self._floor_us += floor_us(op.work(sizes), op.region.device, dtype)
         return self._stretches[tuple(op.rounded(sizes).values())]
 

@@ -4,6 +4,7 @@ A region grows from an anchor: the products of one input, an attention, or a red
 It takes the light nodes before the anchor that nothing else uses, and those after it up to the
 place where the least has to be written to memory. In training it goes on through the product that
 an activation feeds, since that product's backward pass can then apply the activation's derivative.
+In decoding it takes the write of its result to a cache.
 """
 
 import itertools
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 import torch
 from torch.fx import Graph, Node
 
+from .caches import CacheWrite, cache_write
 from .kinds import Kind, argument, kind_of, name_of, tensors_of, value_of
 from .layout import byte_count, elements, is_dense
 
@@ -30,11 +32,16 @@ class Region:
     outputs: list[Node]
     autocast: torch.dtype | None
     kinds: list[Kind]  # Of `nodes`.
+    writes: list[CacheWrite]
 
     @property
     def device(self) -> torch.device:
-        device: torch.device = value_of(self.outputs[0]).device
-        return device
+        return tensors_of(self.nodes[-1])[0].device
+
+    @property
+    def updated(self) -> list[int]:
+        """The places of the caches among the inputs."""
+        return sorted(self.inputs.index(write.cache) for write in self.writes)
 
 
 def _autocast_of_each(nodes: list[Node]) -> dict[Node, torch.dtype | None]:
@@ -187,8 +194,11 @@ class _Cutter:
             if later.intersection(needs):
                 later.add(node)
             (after if node in later else before).append(node)
-        self._order[start:end] = before + nodes + after
-        self._place.update((self._order[place], place) for place in range(start, end))
+        self._reorder(start, before + nodes + after)
+
+    def _reorder(self, start: int, nodes: list[Node]) -> None:
+        self._order[start : start + len(nodes)] = nodes
+        self._place.update((node, place) for place, node in enumerate(nodes, start))
 
     def _trained_after(self, anchors: list[Node], members: set[Node]) -> Node | None:
         """The one product that takes all that the members give, if that is a trained activation."""
@@ -217,14 +227,31 @@ class _Cutter:
         self._gather(nodes)
         return nodes
 
-    def _bordered(self, nodes: list[Node]) -> Region:
+    def _take_writes(self, nodes: list[Node]) -> list[CacheWrite]:
+        def later(node: Node) -> list[Node]:
+            return self._order[self._place[nodes[0]] : self._place[node]]
+
+        writes = []
+        for result in _leaving(nodes):
+            if not (write := cache_write(result, later, lambda node: node not in self._owner)):
+                continue
+            write.nodes[-1].replace_all_uses_with(write.cache)
+            start, end = self._place[nodes[-1]] + 1, self._place[write.nodes[-1]] + 1
+            passed = [node for node in self._order[start:end] if node not in write.nodes]
+            self._reorder(start, write.nodes + passed)
+            nodes += write.nodes
+            writes.append(write)
+        return writes
+
+    def _bordered(self, nodes: list[Node], writes: list[CacheWrite]) -> Region:
+        own = {*nodes, *(node for write in writes for node in write.counting)}
         steps: dict[Node, None] = {}
         inputs: dict[Node, None] = {}
 
         def reach(node: Node) -> None:
             if node in steps or self._kind[node] is Kind.SIZE:
                 return
-            if node in nodes or (self._kind[node] is Kind.VIEW and not is_dense(value_of(node))):
+            if node in own or (self._kind[node] is Kind.VIEW and not is_dense(value_of(node))):
                 for each in node.all_input_nodes:
                     reach(each)
                 steps[node] = None
@@ -234,7 +261,7 @@ class _Cutter:
         for node in nodes:
             reach(node)
         autocast, kinds = self._autocast.get(nodes[-1]), [self._kind[node] for node in nodes]
-        return Region(nodes, list(steps), list(inputs), _leaving(nodes), autocast, kinds)
+        return Region(nodes, list(steps), list(inputs), _leaving(nodes), autocast, kinds, writes)
 
     def cut(self) -> list[Region]:
         claimed = []
@@ -251,11 +278,13 @@ class _Cutter:
         for node in list(self._order):
             if self._kind[node] is Kind.REDUCTION and node not in self._owner:
                 claimed.append(self._claim_rows(node))
+        claimed.sort(key=lambda nodes: self._place[nodes[0]])
+        writes = [self._take_writes(nodes) for nodes in claimed]
         for node, following in itertools.pairwise(self._order):
             if node.next is not following:
                 node.append(following)
-        claimed.sort(key=lambda nodes: self._place[nodes[0]])
-        return [region for nodes in claimed if (region := self._bordered(nodes)).outputs]
+        regions = map(self._bordered, claimed, writes)
+        return [region for region in regions if region.outputs or region.writes]
 
     def _claim_rows(self, reduction: Node) -> list[Node]:
         """A norm that is written out goes on past its small statistics, as far as it reaches."""

@@ -77,6 +77,9 @@ class OpFile:
         users = [user for user in self.region.steps if node in user.all_input_nodes]
         if value_of(node).dtype == torch.bool:
             return "mask"
+        for write in self.region.writes:
+            if node in (write.cache, write.places):
+                return "cache" if node is write.cache else "places"
         for user in users:
             if name_of(user) == "linear" and argument(user, 2, "bias") is node:
                 return "bias"
@@ -163,7 +166,7 @@ class OpFile:
             + (f".permute({order})" if (order := dense_order(value_of(node))) else "")
             for node in self.region.outputs
         ]
-        lines.append(f"return {', '.join(results)}")
+        lines += [f"return {', '.join(results)}"] if results else []
         used = set(re.findall(r"\w+", "\n".join(lines)))
         sizes = [v for v in self.variables.all if v.name in used]
         return [f"{v.name} = {v.tensor}.shape[{v.axis}]" for v in sizes] + lines
@@ -241,6 +244,8 @@ class OpFile:
             re.sub(r"^(.*),(  #.*)?$", r"(\1).requires_grad_(),\2", draw) if marked else draw
             for draw, marked in zip(draws or self._plain_draws(), self._has_gradient, strict=True)
         ]
+        for write in self.region.writes:
+            lines[self.region.inputs.index(write.places)] = f"{write.draw},"
         return _TEMPLATE.format(
             summary=summary or "A region of a compiled model.",
             constants=constants and "\n" + constants,

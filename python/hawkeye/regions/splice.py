@@ -31,13 +31,14 @@ def _inference(
     run: Callable[..., None],
     inputs: list[Node],
     types: list[Any],
-    device: torch.device,
+    region: Region,
 ) -> list[Node]:
     results = [
-        graph.call_function(torch.empty, (shape,), {"dtype": dtype, "device": device})
+        graph.call_function(torch.empty, (shape,), {"dtype": dtype, "device": region.device})
         for dtype, shape in types
     ]
-    graph.call_function(run, (inputs, results, []))
+    read = [node for place, node in enumerate(inputs) if place not in region.updated]
+    graph.call_function(run, (read, [inputs[place] for place in region.updated] + results, []))
     return results
 
 
@@ -56,7 +57,7 @@ def splice(graph: Graph, sizes: SizeNodes, region: Region, kernel: Kernel | Trai
             places = range(len(region.outputs))
             results = [graph.call_function(operator.getitem, (made, place)) for place in places]
         else:
-            results = _inference(graph, kernel.run, inputs, types_of(region.outputs), region.device)
+            results = _inference(graph, kernel.run, inputs, types_of(region.outputs), region)
         for node, result in zip(region.outputs, results, strict=True):
             order = dense_order(value_of(node))
             laid_out = graph.call_method("permute", (result, inverse(order))) if order else result

@@ -34,7 +34,8 @@ def work_formula(region: Region, variables: Variables) -> Callable[[dict[str, in
         elif kind is Kind.ATTENTION:
             keys = shape(operands[:2][-1])[-2]
             flops += (2 if node.kwargs.get("is_causal") else 4) * math.prod(shape(node)) * keys
-    borders = region.inputs + region.outputs
+    written = {write.cache: write.nodes[-1].all_input_nodes[-1] for write in region.writes}
+    borders = [written.get(node, node) for node in region.inputs + region.outputs]
     moved = sum(math.prod(shape(node)) * value_of(node).element_size() for node in borders)
     both = sympy.Tuple(flops, moved)
     return lambda sizes: Work(
