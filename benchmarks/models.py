@@ -53,9 +53,9 @@ def kernels(call: Callable[[], object]) -> list[tuple[int, int, str]]:
 
 def measure(call: Callable[[], object]) -> dict[str, Any]:
     row: dict[str, Any] = {"plain_us": microseconds(call)}
-    launched = kernels(call)
     row["peak_mb"] = round(peak_bytes(call, "cuda") / 1e6)
-    row["us"] = microseconds(captured(call))
+    row["us"] = microseconds(replay := captured(call))
+    launched = kernels(replay)
     return row | {"launches": sum(count for _, count, _ in launched), "kernels": launched[:40]}
 
 

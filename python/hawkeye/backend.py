@@ -14,6 +14,7 @@ from .alignment import align
 from .choosing import Settings, choose_kernels
 from .ledger import leave, warn_once
 from .regions.op_file import OpFile, module_path
+from .regions.sharing import shared_inputs, store_once
 from .regions.sizes import SizeNodes, limit
 from .regions.splice import splice
 from .regions.survey import survey, with_checkpointed
@@ -35,11 +36,18 @@ def _rewrite(parts: list[GraphModule], inputs: list[Any], settings: Settings) ->
     choices = choose_kernels([op for part in parts for op in ops[part]], settings)
     for part in parts:
         sizes = SizeNodes(part.graph)
-        for op in reversed(ops[part]):
-            if (choice := choices.get(op)) and (kernel := choice.trainer or choice.entry.kernel):
-                for variable in op.variables.all:
-                    limit(variable.size, choice.tops[variable.name])
-                splice(part.graph, sizes, op.region, kernel)
+        kernels = {
+            op: kernel
+            for op in ops[part]
+            if (choice := choices.get(op)) and (kernel := choice.trainer or choice.entry.kernel)
+        }
+        shared = shared_inputs([op.region for op in kernels])
+        for op, kernel in reversed(kernels.items()):
+            for variable in op.variables.all:
+                limit(variable.size, choices[op].tops[variable.name])
+            splice(part.graph, sizes, op.region, kernel)
+        for node in shared:
+            store_once(node)
         part.recompile()
 
 

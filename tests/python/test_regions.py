@@ -30,6 +30,7 @@ class Spliced:
     def __call__(self, module, inputs):
         ops, declined = survey(module.graph)
         assert not declined
+        module.graph.lint()
         self.graphs.append(ops)
         sizes = SizeNodes(module.graph)
         for op in reversed(ops):

@@ -19,9 +19,18 @@ _MOST_PLACES = 16
 class CacheWrite:
     nodes: list[Node]  # The views of the region's result, and the write.
     cache: Node
-    counting: list[Node]  # `arange(n) + length`, which the region repeats. Or none.
+    counting: list[Node]  # `arange(n) + length`, where that comes too late for the region. Or none.
     places: Node  # The region's input: that length, or else the index.
     draw: str  # A valid value for it, as source.
+
+    def count_privately(self) -> list[Node]:
+        """Gives the write a copy of `counting`, which may move with it."""
+        write, copies = self.nodes[-1], dict[Node, Node]()
+        with write.graph.inserting_before(write):
+            for node in self.counting:
+                copies[node] = write.graph.node_copy(node, lambda each: copies.get(each, each))
+                write.replace_input_with(node, copies[node])
+        return list(copies.values())
 
 
 def _is_static(node: Node) -> bool:

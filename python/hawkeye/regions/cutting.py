@@ -236,22 +236,23 @@ class _Cutter:
             if not (write := cache_write(result, later, lambda node: node not in self._owner)):
                 continue
             write.nodes[-1].replace_all_uses_with(write.cache)
-            start, end = self._place[nodes[-1]] + 1, self._place[write.nodes[-1]] + 1
-            passed = [node for node in self._order[start:end] if node not in write.nodes]
-            self._reorder(start, write.nodes + passed)
-            nodes += write.nodes
+            start, taken = self._place[nodes[-1]] + 1, write.count_privately() + write.nodes
+            self._reorder(
+                start, taken + [each for each in self._order[start:] if each not in taken]
+            )
+            self._kind |= {node: kind_of(node) for node in taken}
+            nodes += taken
             writes.append(write)
         return writes
 
     def _bordered(self, nodes: list[Node], writes: list[CacheWrite]) -> Region:
-        own = {*nodes, *(node for write in writes for node in write.counting)}
         steps: dict[Node, None] = {}
         inputs: dict[Node, None] = {}
 
         def reach(node: Node) -> None:
             if node in steps or self._kind[node] is Kind.SIZE:
                 return
-            if node in own or (self._kind[node] is Kind.VIEW and not is_dense(value_of(node))):
+            if node in nodes or (self._kind[node] is Kind.VIEW and not is_dense(value_of(node))):
                 for each in node.all_input_nodes:
                     reach(each)
                 steps[node] = None
