@@ -13,7 +13,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 KERNELS = ROOT / "reference_kernels"
 # The emulated chip cuts one narrow head into segments, and one wide head in two.
 SPLIT, HALVED = {"B": 1, "T": 800, "H": 1, "D": 64}, {"B": 1, "T": 520, "H": 1, "D": 128}
-WHOLE = {"B": 1, "T": 70, "H": 2, "D": 128}
+WHOLE = {"B": 1, "T": 70, "H": 3, "D": 128}
+# Under the delta rule a third block prepares for this head, and uses its parcels again.
+HELPED = HALVED | {"T": 700}
 
 
 def step_by_step(q, k, v, g, beta, state):
@@ -29,9 +31,9 @@ def step_by_step(q, k, v, g, beta, state):
 
 def test_gated_deltanet_carries_a_state_and_survives_any_decay(emulator):
     library = emulator.build_shipped(KERNELS / "gated_deltanet/sm_90.cu")
-    for seed, sizes in enumerate([SPLIT, WHOLE]):
+    for seed, sizes in enumerate([SPLIT, WHOLE, HELPED]):
         (q, k, v, g, beta), _, _ = draw(KERNELS / "gated_deltanet/op.py", sizes)
-        if sizes is SPLIT:
+        if sizes is not WHOLE:
             g, beta = g / 500, beta / 8  # The first state must last to the end.
         else:
             g[:, 9, 0], g[:, 20:60, 0] = -torch.inf, -300

@@ -46,6 +46,9 @@ struct Tuning {
   /// Where heads are few, time is cut into segments. If the chip has room for only two, the first
   /// takes this share, since the second must summarize it before it starts. 100 makes no cut.
   int first_percent = 100;
+  /// Under the delta rule, in place of that cut in two: whether a third block works for a head of
+  /// 128.
+  bool helped = true;
 };
 
 struct Problem {

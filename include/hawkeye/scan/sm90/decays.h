@@ -28,6 +28,13 @@ struct StepFactors {
 struct Decays {
   StepFactors since_start, until_end;
 
+  /// By a warp, from DecaySums::add_up.
+  __device__ void set(float2 sums) {
+    const float all = __shfl_sync(kAllLanes, sums.y, 31);
+    since_start.pairs[lane_index()] = {exp2_approx(sums.x), exp2_approx(sums.y)};
+    until_end.pairs[lane_index()] = {exp2_approx(all - sums.x), exp2_approx(all - sums.y)};
+  }
+
   __device__ float whole() const { return since_start.pairs[kChunk / 2 - 1].y; }
 };
 
@@ -46,15 +53,6 @@ struct DecaySums {
       if (lane_index() >= apart) sum += earlier;
     }
     return {sum - second, sum};
-  }
-
-  /// By that warp.
-  __device__ void save(float2 sums, Decays& decays) {
-    const float whole = __shfl_sync(kAllLanes, sums.y, 31);
-    pairs[lane_index()] = sums;
-    decays.since_start.pairs[lane_index()] = {exp2_approx(sums.x), exp2_approx(sums.y)};
-    decays.until_end.pairs[lane_index()] = {exp2_approx(whole - sums.x),
-                                            exp2_approx(whole - sums.y)};
   }
 
   /// For a 64 x 64 accumulator: the decay from the earlier of each element's row and column to the

@@ -2,7 +2,7 @@
 #ifndef HAWKEYE_SCAN_SM90_LAUNCH_H
 #define HAWKEYE_SCAN_SM90_LAUNCH_H
 
-#include <hawkeye/scan/sm90/recurrence.h>
+#include <hawkeye/scan/sm90/helped.h>
 #include <hawkeye/shapes.h>
 
 #include <initializer_list>
@@ -20,6 +20,27 @@ inline bool serves(const Problem& problem) {
 template <typename H>
 int summarized_segments(const Problem& problem, Tuning tuning) {
   return (problem.steps - 1) / (int64_t{kChunk} * segment_chunks<H>(problem, tuning.first_percent));
+}
+
+template <typename H>
+LaunchShape helped_shape(const Problem& problem) {
+  return {.grid = static_cast<unsigned>(problem.batch * problem.heads * Helped<H>::kBlocks),
+          .block = kScanThreads,
+          .shared_bytes = sizeof(ScanPipeline<Helped<H>>),
+          .cluster = Helped<H>::kBlocks};
+}
+
+template <typename H, Tuning kTuning>
+constexpr bool kMayBeHelped = HasStrength<H> && kTuning.helped;
+
+/// Where all its blocks run at once, and time would be cut in two at most.
+template <typename H>
+bool suits_help(const Problem& problem) {
+  const LaunchShape shape = helped_shape<H>(problem);
+  const int64_t blocks = problem.batch * problem.heads * shape.cluster;
+  return problem.size == 2 * kChunk && blocks <= sm_count() &&
+         summarized_segments<H>(problem, {.first_percent = 50}) <= 1 &&
+         blocks <= resident_blocks(helped_scan<Helped<H>, Arguments<H, 2 * kChunk>>, shape);
 }
 
 template <Tuning kTuning, int kSize, typename H>
@@ -41,6 +62,12 @@ int run_size(const H& hooks, const Problem& problem, const hawkeye_call* call, v
   if (!describe_scan(in, tensor(problem.q), tensor(problem.k), tensor(problem.v),
                      tensor(problem.out))) {
     return HAWKEYE_UNSUPPORTED;
+  }
+  if constexpr (kMayBeHelped<H, kTuning> && kSize == 2 * kChunk) {
+    if (suits_help<H>(problem)) {
+      in.summarized = 0;
+      return launch(helped_scan<Helped<H>, decltype(in)>, helped_shape<H>(problem), call, in);
+    }
   }
   in.segment_chunks = segment_chunks<H>(problem, kTuning.first_percent);
   const unsigned values = problem.batch * problem.heads * kSize, blocks = values / kChunk;
@@ -86,6 +113,10 @@ inline Problem problem_of(const hawkeye_call* call) {
 template <typename H, Tuning kTuning = Tuning{}>
 size_t workspace(const Problem& problem) {
   if (!sm90::serves(problem)) return 0;
+  if constexpr (sm90::kMayBeHelped<H, kTuning>) {
+    if (sm90::suits_help<H>(problem))
+      return problem.batch * problem.heads * sm90::Helped<H>::kParcels * sizeof(sm90::Parcel);
+  }
   return problem.batch * problem.heads * sm90::summarized_segments<H>(problem, kTuning) *
          (problem.size == 64 ? sizeof(sm90::Summary<H, 64>) : sizeof(sm90::Summary<H, 128>));
 }

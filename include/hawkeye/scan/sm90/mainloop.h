@@ -18,6 +18,9 @@
 //   kKeyBytes, load_keys()     the copies of q and k
 //   prepare(), scan()          the two roles
 //   kHasGates, read_gates()    optional: the role of the three warps
+//   kHelpers, kHelpBytes       optional: further blocks of the cluster, which also learn when a
+//   stage
+//                              is free, and what they then copy into it
 #ifndef HAWKEYE_SCAN_SM90_MAINLOOP_H
 #define HAWKEYE_SCAN_SM90_MAINLOOP_H
 
@@ -55,6 +58,9 @@ struct ScanTask {
 
 template <typename Op>
 concept ReadsGates = Op::kHasGates;
+
+template <typename Op>
+concept IsHelped = Op::kHelpers > 0;
 
 /// Each barrier has one phase per use of its stage. No stage needs an "empty" barrier: the next
 /// loads are issued only after `scanned`.
@@ -104,6 +110,8 @@ struct ScanPipeline {
     Mbarrier& barrier = scanned[chunk % Op::kStages];
     if constexpr (Op::kCluster == 1) {
       if (lane_index() == 0) barrier.arrive();
+    } else if constexpr (IsHelped<Op>) {
+      if (lane_index() < Op::kCluster + Op::kHelpers) barrier.arrive_at(lane_index());
     } else {
       if (lane_index() < Op::kCluster) barrier.arrive_at(lane_index());
     }
@@ -150,7 +158,9 @@ struct ScanPipeline {
       keys_loaded[at.stage].arrive_expect_tx(Op::kKeyBytes);
       Op::load_keys(stage, task, first_step(next), keys_loaded[at.stage]);
       tma_store_wait_read();
-      ready[at.stage].arrive_expect_tx(sizeof(ChunkTile));
+      uint32_t bytes = sizeof(ChunkTile);
+      if constexpr (IsHelped<Op>) bytes += Op::kHelpBytes;
+      ready[at.stage].arrive_expect_tx(bytes);
       tma_load(values, arguments.v, {kChunk * task.tile, first_step(next), task.batch},
                ready[at.stage]);
     }
