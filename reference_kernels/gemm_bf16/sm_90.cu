@@ -9,7 +9,8 @@ namespace {
 
 constexpr int kBand = 8;       // tune: 4, 8, 16
 constexpr bool kSplit = true;  // tune: false, true
-constexpr product::Tuning kTuning{.band = kBand, .split = kSplit};
+constexpr int kCluster = 2;    // tune: 1, 2
+constexpr product::Tuning kTuning{.band = kBand, .split = kSplit, .cluster = kCluster};
 
 using Plain = product::Hooks<bf16>;
 

@@ -53,7 +53,7 @@ FEW_ROWS = {
     "one_step_into_caches": into_caches(1, "product"),
     "many_steps_into_caches": into_caches(150, "rows + product"),
     "norm_of_one_row": normed(1, 2056, RMS, GATED),
-    "norm_of_eight_rows": normed(8, 1096, "F.layer_norm(x, g.shape, g)", "F.linear(x, a)"),
+    "norm_of_eight_rows": normed(8, 504, "F.layer_norm(x, g.shape, g)", "F.linear(x, a)"),
     "softmax_of_any_rows": normed(3, 584, "(x * g).softmax(-1)", GATED, ranges=["T=1..6"]),
     "norm_that_is_added_too": normed(2, 136, RMS, "x + F.linear(x, a)", "rows + product"),
     "rotary_of_one_step": rotary_projections(1, 64),
@@ -61,6 +61,8 @@ FEW_ROWS = {
     "rotary_of_any_steps": rotary_projections(150, 32, ["T=1..200"]),
     "projections_of_one_row": projections(1),
     "projections_of_many_rows": projections(300),
+    "tiles_of_96_rows": normed(170, 264, "x", GATED),
+    "tiles_of_192_rows": normed(370, 264, "x", "F.linear(x, a[:128])"),
     "projections_of_any_rows": projections(140, ["T=1..400"]),
     "gated_mlp_of_few_rows": Op(
         {

@@ -10,8 +10,8 @@ pytestmark = pytest.mark.gpu
 OPS = ["Plain", "Gelu", "Gated", "GatedDepthFirst", "Scaled"]
 # Every tile's height, ragged; one step and many; batches; more blocks than run at once.
 SHAPES = [
-    *(Shape(rows, 2056, 4112) for rows in (1, 8, 9, 32, 33, 64, 65, 128, 129, 256)),
-    *(Shape(rows, 8200, 1040) for rows in (3, 50, 100, 200)),
+    *(Shape(rows, 2056, 4112) for rows in (1, 8, 9, 32, 33, 64, 65, 128, 129, 190, 256, 257, 384)),
+    *(Shape(rows, 8200, 1040) for rows in (3, 50, 100, 200, 300)),
     Shape(5, 200, 16),
     Shape(20, 392, 1168, batch=37),
     Shape(70, 136, 784, batch=3, shared="w"),

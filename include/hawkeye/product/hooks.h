@@ -147,7 +147,7 @@ struct Problem {
   void* results[kMostResults] = {};
 };
 
-/// Choices that change only the speed. Designators go in this order. On Hopper, up to 256 rows have
+/// Choices that change only the speed. Designators go in this order. On Hopper, up to 384 rows have
 /// a main loop of their own, which reads only `overlap` and `splits`. A `width` rules it out.
 struct Tuning {
   int band = 8;         ///< Rows of tiles that run together; see banded_tile.

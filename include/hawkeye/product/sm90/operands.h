@@ -34,6 +34,12 @@ class Operands {
     bool valid =
         encode<Operand>(a_, problem, problem.a, problem.rows, kALines, Config::kADepthFirst);
     a_batches_ = problem.a.batch_stride != 0;
+    const bool is_ragged =
+        !Config::kADepthFirst && problem.rows % (Config::kCluster * kTileRows) != 0;
+    ragged_end_ = is_ragged ? problem.rows : INT32_MAX;
+    if (is_ragged)
+      valid =
+          valid && encode<Operand>(a_strips_, problem, problem.a, problem.rows, kStripRows, false);
     for (int i = 0; i < Config::kWeights; ++i) {
       valid = valid && encode<Operand>(w_[i], problem, problem.w[i], problem.columns,
                                        w_lines(width), Config::kWDepthFirst);
@@ -66,6 +72,8 @@ class Operands {
         tma_load_multicast(box, w_[weight], at, full, (1 << Config::kCluster) - 1);
       }
     }
+    if (!Config::kADepthFirst && tile.row + kTileRows - kStripRows >= ragged_end_)
+      return load_strips(stage, tile, k, full);
 #pragma unroll
     for (int line = 0; line < kTileRows; line += kALines) {
       const int row = tile.row + line;
@@ -77,7 +85,16 @@ class Operands {
 
  private:
   using Operand = typename Config::Operand;
-  static constexpr int kALines = Config::kADepthFirst ? kPanelColumns : kTileRows;
+  static constexpr int kALines = Config::kADepthFirst ? kPanelColumns : kTileRows, kStripRows = 32;
+
+  /// TMA is three times slower at rows that do not exist. So the first stand in for them.
+  __device__ void load_strips(Stage stage, const Tile& tile, int k, Mbarrier& full) const {
+#pragma unroll
+    for (int line = 0; line < kTileRows; line += kStripRows) {
+      const int row = tile.row + line < ragged_end_ ? tile.row + line : line;
+      tma_load(stage.a + line * kStepBytes, a_strips_, {k, row, tile.batch * a_batches_}, full);
+    }
+  }
 
   __host__ __device__ static int w_lines(int width) {
     constexpr int kShares =
@@ -85,7 +102,8 @@ class Operands {
     return Config::kWDepthFirst ? kPanelColumns : width / kShares;
   }
 
-  CUtensorMap a_, w_[Config::kWeights];
+  CUtensorMap a_, a_strips_, w_[Config::kWeights];
+  int ragged_end_;                               ///< A's rows, unless they fill all tiles.
   int a_batches_, w_batches_[Config::kWeights];  ///< 1 if each batch has its own, else 0.
 };
 

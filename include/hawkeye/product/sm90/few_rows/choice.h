@@ -1,5 +1,5 @@
 // Which tile, how many splits and how many stages the loop for few rows (mainloop.h) takes. The
-// rules are fitted to sweeps over the weights of 0.5B to 70B models, on an H100.
+// rules are fitted to sweeps over the weights of 0.5B to 70B models, on an H100 and an H200.
 #ifndef HAWKEYE_PRODUCT_SM90_FEW_ROWS_CHOICE_H
 #define HAWKEYE_PRODUCT_SM90_FEW_ROWS_CHOICE_H
 
@@ -8,7 +8,7 @@
 
 namespace hawkeye::families::product::sm90::few_rows {
 
-constexpr int kAlwaysFew = 128, kMostRows = 256;
+constexpr int kAlwaysFew = 128, kMostRows = 384;
 
 /// A Shape's size, and the row counts that it is considered for. Each takes time to compile.
 struct TileSize {
@@ -29,8 +29,9 @@ struct TileSize {
 };
 
 constexpr TileSize kTileSizes[] = {
-    {8, 1, 1, 8},     {8, 2, 1, 8},      {32, 1, 9, 32},    {32, 2, 9, 32},     {64, 1, 33, 256},
-    {64, 2, 33, 256}, {128, 1, 65, 256}, {128, 2, 65, 256}, {256, 1, 129, 256}, {256, 2, 129, 256}};
+    {8, 1, 1, 8},      {8, 2, 1, 8},       {32, 1, 9, 32},    {32, 2, 9, 32},     {64, 1, 33, 384},
+    {64, 2, 33, 384},  {96, 1, 129, 384},  {128, 1, 65, 384}, {192, 1, 129, 384}, {96, 2, 129, 384},
+    {128, 2, 65, 384}, {192, 2, 129, 384}, {256, 2, 193, 256}};
 constexpr int kTileSizeCount = sizeof(kTileSizes) / sizeof(TileSize);
 
 /// A large cluster needs room on neighbouring SMs, so some of its blocks share one.
@@ -48,11 +49,23 @@ inline void schedule(Plan& plan, int stage_bytes, int forced_splits, int compute
   while (2 * plan.splits() <= min(wanted, min(kMostSplits, plan.steps))) ++plan.split_bits;
 
   const bool is_long = int64_t{plan.steps >> plan.split_bits} * stage_bytes >= kLongBytes;
-  const bool is_alone = (is_long && !is_spread(plan)) || 3 * stage_bytes > kSharedBytes;
+  const bool is_alone =
+      ((is_long || plan.rows > kAlwaysFew) && !is_spread(plan)) || 3 * stage_bytes > kSharedBytes;
   const int room = (is_alone ? kAloneBytes : kSharedBytes) -
                    (computed_rows ? computed_bytes(computed_rows, plan.most_steps()) : 0);
   plan.stages = min(is_spread(plan) ? 5 : kMostStages, room / stage_bytes);
   plan.early_steps = 4, plan.early_blocks = 2 * sms;
+}
+
+/// Up to kAlwaysFew rows, in the time that a line of W takes to load. With more, shared memory is
+/// the limit: it takes a cycle for each line of a step that TMA writes, or a warpgroup reads.
+inline int64_t cost_of(const Plan& plan, const TileSize& size) {
+  const int lines = kPanelColumns * size.panels, sums = size.rows * size.panels;
+  const bool is_few = plan.rows <= kAlwaysFew;
+  const int step = is_few ? lines + (size.rows + sums) / 4 : 2 * lines + plan.tile_rows + sums;
+  const int exchange = is_few ? 2 * sums * (1 + plan.split_bits) : 40 * sums * plan.split_bits;
+  const int64_t walk = ceil_div(plan.blocks(), sm_count()) * plan.most_steps() * step;
+  return (is_spread(plan) ? walk * 3 / 2 : walk) + exchange;
 }
 
 struct Choice {
@@ -73,17 +86,13 @@ Choice choose(const Problems<kCount>& problems, int forced_splits) {
     if (!size.is_compiled<Ops>() || rows < size.fewest || rows > size.most) continue;
     const MemberTiles across(problems, kPanelColumns * size.panels / Op::kWeights);
     Plan plan{batch, rows, steps, ceil_div(rows, size.rows), across.count()};
+    plan.tile_rows = ceil_div(rows, plan.row_tiles);
     if constexpr (kComputesA) {
       schedule(plan, size.panels * kPanelBytes, forced_splits, Op::kMostRows);
     } else {
       schedule(plan, size.stage_bytes(), forced_splits);
     }
-    // In the time that one line of a step takes to load.
-    const int step = kPanelColumns * size.panels + size.rows * (1 + size.panels) / 4;
-    const int exchange = 2 * size.rows * size.panels * (1 + plan.split_bits);
-    const int64_t walk =
-        ceil_div(plan.blocks(), sm_count()) * ceil_div(steps, plan.splits()) * step;
-    const int64_t cost = (is_spread(plan) ? walk * 3 / 2 : walk) + exchange;
+    const int64_t cost = cost_of(plan, size);
     if (best.tile < 0 || cost < best.cost) best = {tile, plan, cost};
   }
   return best;
@@ -93,9 +102,9 @@ Choice choose(const Problems<kCount>& problems, int forced_splits) {
 template <int kCount>
 bool suits(const Problems<kCount>& problems, int weights) {
   const Problem& first = problems.each[0];
-  return first.rows <= kAlwaysFew ||
-         (first.rows <= kMostRows &&
-          first.batch * MemberTiles(problems, 2 * kPanelColumns / weights).count() <= sm_count());
+  const int64_t largest_tiles = first.batch * ceil_div(first.rows, 256) *
+                                MemberTiles(problems, 2 * kPanelColumns / weights).count();
+  return first.rows <= kAlwaysFew || (first.rows <= kMostRows && largest_tiles <= sm_count());
 }
 
 }  // namespace hawkeye::families::product::sm90::few_rows

@@ -17,13 +17,13 @@ class Exchange {
   __device__ Exchange(const Plan& plan, const Share& share, int column, Patch* received)
       : received_(received),
         first_row_(int64_t{share.batch} * plan.rows + share.row),
-        rows_(min(plan.rows - share.row, Shape::kRows)),
+        rows_(min(plan.rows - share.row, plan.tile_rows)),
         column_(column),
         splits_(plan.splits()),
         split_(share.split),
         owned_bits_(max(kPatchBits - plan.split_bits, Shape::kLeastOwned / 2)),
         owned_(min(max(ceil_div(rows_, kPatchRows) * Shape::kPatchesAcross - first_owned(), 0),
-                   1 << owned_bits_)) {}
+                   most_owned())) {}
 
   /// Brings what the hook will load into L2.
   template <typename Op>
@@ -42,9 +42,9 @@ class Exchange {
     for (int j = 0; j < Shape::kRows / kPatchRows; ++j) {
       if (j * kPatchRows >= rows_) break;
       const int patch = j * Shape::kPatchesAcross + paired(warp % Shape::kPatchesAcross);
-      inbox.send(from(split_, weight, patch & ((1 << owned_bits_) - 1)).lanes[lane_index()],
-                 {sums[4 * j], sums[4 * j + 1], sums[4 * j + 2], sums[4 * j + 3]},
-                 patch >> owned_bits_, split_);
+      const int owner = static_cast<uint32_t>(patch) / kOdd >> owned_bits_;
+      inbox.send(from(split_, weight, patch - owner * most_owned()).lanes[lane_index()],
+                 {sums[4 * j], sums[4 * j + 1], sums[4 * j + 2], sums[4 * j + 3]}, owner, split_);
     }
     inbox.receive((splits_ - 1) * Shape::kWeights * owned_ * 32);
   }
@@ -76,8 +76,9 @@ class Exchange {
   static constexpr int bits_of_count(int count) {
     return count == 1 ? 0 : 1 + bits_of_count(count / 2);
   }
-  static constexpr int kPatchBits = bits_of_count(Shape::kPatches);
-  static_assert(1 << kPatchBits == Shape::kPatches);
+  static constexpr int kOdd = Shape::kPatches % 3 == 0 ? 3 : 1;
+  static constexpr int kPatchBits = bits_of_count(Shape::kPatches / kOdd);
+  static_assert(kOdd << kPatchBits == Shape::kPatches);
 
   /// From a patch's place in its row to its number, and back. Partners get consecutive numbers, and
   /// so the same owner.
@@ -90,10 +91,11 @@ class Exchange {
     }
   }
 
-  __device__ int first_owned() const { return split_ << owned_bits_; }
+  __device__ int most_owned() const { return kOdd << owned_bits_; }
+  __device__ int first_owned() const { return split_ * most_owned(); }
 
   __device__ Patch& from(int sender, int weight, int patch) const {
-    return received_[((sender * Shape::kWeights + weight) << owned_bits_) + patch];
+    return received_[(sender * Shape::kWeights + weight) * most_owned() + patch];
   }
 
   __device__ int run_count(int length) const {
@@ -168,7 +170,7 @@ class Exchange {
   int rows_, column_;
   int splits_, split_;
   int owned_bits_;
-  int owned_;  ///< Of this block's 1 << owned_bits_ patches, those that have a row.
+  int owned_;  ///< Of this block's patches, those that have a row.
 };
 
 }  // namespace hawkeye::families::product::sm90::few_rows

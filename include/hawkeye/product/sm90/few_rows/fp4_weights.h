@@ -121,7 +121,7 @@ int run_nvfp4_tiles(const Op& op, const Problem& problem, const hawkeye_call* ca
   schedule(plan, Shape::kStageBytes, 0);
   // Decoding keeps an SM busy, so blocks share one only where there are more of them than SMs.
   plan.stages = plan.blocks() > sm_count() || is_spread(plan) ? 2 : 4;
-  plan.early_steps = 0;
+  plan.early_steps = 0, plan.tile_rows = min(rows, kRows);
   Arguments<Shape, Op> in{Members<true, Op>(Together(op)), plan, across};
   const auto describe = [&](Source& source, const Matrix& bytes, int64_t width, int box_width,
                             int box_lines, Swizzle swizzle) {
@@ -132,18 +132,20 @@ int run_nvfp4_tiles(const Op& op, const Problem& problem, const hawkeye_call* ca
                                                          .swizzle = swizzle,
                                                          .strides = {1, bytes.stride}});
   };
-  const bool valid = in.members.describe(&problem) &&
-                     encode<bf16>(in.a.map, problem, problem.a, problem.rows, kRows, false) &&
-                     describe(in.w[0][0], problem.w[0], problem.depth / 2, kStepBytes,
-                              kPanelColumns, Swizzle::k128B) &&
-                     describe(in.w[0][1], problem.w[1], problem.depth / 16, Shape::kScaleBytes,
-                              Shape::kColumns, Swizzle::kNone);
+  const bool valid =
+      in.members.describe(&problem) &&
+      encode<bf16>(in.a.map, problem, problem.a, problem.rows, plan.tile_rows, false) &&
+      describe(in.w[0][0], problem.w[0], problem.depth / 2, kStepBytes, kPanelColumns,
+               Swizzle::k128B) &&
+      describe(in.w[0][1], problem.w[1], problem.depth / 16, Shape::kScaleBytes, Shape::kColumns,
+               Swizzle::kNone);
   return valid ? launch_blocks(in, true, call) : HAWKEYE_UNSUPPORTED;
 }
 
 /// Whether run_nvfp4 serves it, and is faster than decoding W into memory.
 inline bool suits_nvfp4(const Problem& problem) {
-  return serves(problem) && problem.batch == 1 && problem.rows <= kMostRows &&
+  constexpr int kMostDecodedRows = 256;
+  return serves(problem) && problem.batch == 1 && problem.rows <= kMostDecodedRows &&
          problem.depth % Nvfp4::kStepDepth == 0;
 }
 

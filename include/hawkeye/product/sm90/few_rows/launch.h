@@ -34,8 +34,9 @@ int run_shape(const Together<Ops...>& ops, const Problems<sizeof...(Ops)>& probl
     return encode<typename Shape::Operand>(source.map, first, matrix, lines, box_lines,
                                            depth_first);
   };
-  bool valid = in.members.describe(problems.each) &&
-               (Shape::kComputesA || describe(in.a, first.a, first.rows, Shape::kRows, false));
+  bool valid =
+      in.members.describe(problems.each) &&
+      (Shape::kComputesA || describe(in.a, first.a, first.rows, choice.plan.tile_rows, false));
   for (int member = 0; member < in.kCount; ++member) {
     const Problem& problem = problems.each[member];
     for (int i = 0; i < Shape::kWeights; ++i) {

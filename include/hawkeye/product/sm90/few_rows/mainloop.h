@@ -65,11 +65,13 @@ __device__ __forceinline__ void produce(const Arguments& in, const Share& share,
   }
   grid_dependency_wait();
 
+  const int bytes =
+      Shape::kStageBytes - Shape::kAPanels * (Shape::kRows - plan.tile_rows) * kStepBytes;
   Position position;
 #pragma unroll 1
   for (int step = 0; step < share.steps; ++step, position.advance(plan.stages)) {
     const uint32_t stage = stages + position.stage * Shape::kStageBytes;
-    Mbarrier& full = shared.ring.acquire(position, Shape::kStageBytes);
+    Mbarrier& full = shared.ring.acquire(position, bytes);
     for_boxes(step, [&](int offset, const CUtensorMap& map, const int (&at)[3]) {
       // Later steps need the rest of the scales' lines.
       tma_load(stage + offset, map, at, full,
@@ -90,7 +92,7 @@ __global__ void __launch_bounds__(Arguments::Shape::kThreads)
     stream_weights(const __grid_constant__ Arguments in) {
   using Shape = typename Arguments::Shape;
   auto& shared = dynamic_shared<Shared<Shape>>();
-  const Share share = in.plan.template share<Shape>();
+  const Share share = in.plan.share();
   const int member = in.tiles.member_of(share.across);
   const int column = (share.across - in.tiles.first[member]) * Shape::kColumns;
   if (threadIdx.x == 0) {

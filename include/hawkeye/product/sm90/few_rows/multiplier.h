@@ -44,6 +44,7 @@ class Multiplier {
 
  private:
   static constexpr Major kWMajor = Shape::kWDepthFirst ? Major::kMN : Major::kK;
+  static constexpr bool kIsBusy = Shape::kRows > 64;
 
   /// Overwrites `d` with the sums of up to `count` steps, and at least one.
   __device__ __forceinline__ void add_steps(Sums& d, int count) {
@@ -51,9 +52,12 @@ class Multiplier {
     uint32_t stage = start_step(d, false);
 #pragma unroll 1
     while (left_ > end) {
-      wgmma_wait<0>();  // Memory is the limit, so a stage is freed as soon as can be.
-      shared_.ring.release(stage);
-      stage = start_step(d, true);
+      // Where memory is the limit, a stage is freed as soon as can be.
+      const uint32_t done = stage;
+      if constexpr (kIsBusy) stage = start_step(d, true);
+      wgmma_wait<kIsBusy>();
+      shared_.ring.release(done);
+      if constexpr (!kIsBusy) stage = start_step(d, true);
     }
     wgmma_wait<0>();
     fence_registers(d);

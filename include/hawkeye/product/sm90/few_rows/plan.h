@@ -109,19 +109,21 @@ struct Plan {
   int stages;
   /// Steps whose weights the first blocks ask L2 for while the launch before ends.
   int early_steps, early_blocks;
+  /// That a tile loads, which may be fewer than it multiplies. TMA is three times slower at rows
+  /// that do not exist.
+  int tile_rows;
 
   __host__ __device__ int splits() const { return 1 << split_bits; }
   int most_steps() const { return ceil_div(steps, splits()); }
   int64_t tiles() const { return int64_t{batch} * row_tiles * column_tiles; }
   int64_t blocks() const { return tiles() << split_bits; }
 
-  template <typename Shape>
   __device__ Share share() const {
     const uint32_t split = blockIdx.x & (splits() - 1), tile = blockIdx.x >> split_bits;
     const uint32_t strip = tile / row_tiles, index = strip / column_tiles;
     const int first = steps * split >> split_bits, end = steps * (split + 1) >> split_bits;
     return {static_cast<int>(index),
-            static_cast<int>(tile - strip * row_tiles) * Shape::kRows,
+            static_cast<int>(tile - strip * row_tiles) * tile_rows,
             static_cast<int>(strip - index * column_tiles),
             static_cast<int>(split),
             first,
