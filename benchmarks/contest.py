@@ -12,10 +12,18 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
-from sustained import Run, Times, captured, peak_bytes, seconds_in_turns, waits_for_the_gpu
+from sustained import (
+    Run,
+    Times,
+    captured,
+    cold_seconds,
+    peak_bytes,
+    seconds_in_turns,
+    waits_for_the_gpu,
+)
 from torch.utils._pytree import tree_leaves
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -23,8 +31,11 @@ BINARY = os.environ.get("HAWKEYE_BINARY", str(ROOT / "build/hawkeye"))
 FEWEST_COPIES, MOST_COPIES = 4, 32
 # In norm, from eager's results. No rounding goes so far, so that contender computes something else.
 FARTHEST = 0.05
+# A peer this far behind the fastest from cold is not timed again.
+HOPELESS = 2
 
 Function = Callable[..., Any]
+Measured = TypeVar("Measured")
 
 
 def hawkeye(folder: Path, *arguments: object) -> Any:
@@ -34,6 +45,20 @@ def hawkeye(folder: Path, *arguments: object) -> Any:
     if done.returncode != 0:
         raise RuntimeError(done.stderr[-1500:])
     return json.loads(done.stdout)
+
+
+def search(file: Path, sizes: str, folder: Path, flags: list[str]) -> Any:
+    """The best verdict. Leaves an export in the folder, unless one from that request is there."""
+    request = [str(file), *(["--set", sizes] if sizes else []), "--baseline", "none", *flags]
+    record = folder / "search.json"
+    if not record.exists() or json.loads(record.read_text())["request"] != request:
+        record.unlink(missing_ok=True)
+        for stale in ("run", "export", "hawkeye"):
+            shutil.rmtree(folder / stale, ignore_errors=True)
+        run = hawkeye(folder, "optimize", *request, "--no-export-time", "--out", folder / "run")
+        hawkeye(folder, "export", folder / "run", "--out", folder / "export")
+        record.write_text(json.dumps({"request": request, "best": run["best"]}))
+    return json.loads(record.read_text())["best"]
 
 
 def load(file: Path) -> Any:
@@ -55,6 +80,7 @@ class Outcome:
     best: Any  # The kernel's verdict.
     ours: float  # In microseconds.
     peers: Times
+    cold: Times  # Of "ours" too. Only without a backward pass.
     peak_bytes: dict[str, int]  # Of "ours" too. Only with a backward pass.
     notes: dict[str, str]  # On each contender that is absent, or was not replayed from a graph.
 
@@ -124,18 +150,8 @@ class Contest:
             self._step(function, copy)
 
     def search(self, folder: Path, flags: list[str]) -> None:
-        """Leaves an export in the folder, unless one from the same request is there."""
-        request = [str(self._file), *(["--set", self._sizes] if self._sizes else []), *flags]
-        request += ["--backward"] if self._backward else []
-        record = folder / "search.json"
-        if not record.exists() or json.loads(record.read_text())["request"] != request:
-            record.unlink(missing_ok=True)
-            for stale in ("run", "export", "hawkeye"):
-                shutil.rmtree(folder / stale, ignore_errors=True)
-            run = hawkeye(folder, "optimize", *request, "--no-export-time", "--out", folder / "run")
-            hawkeye(folder, "export", folder / "run", "--out", folder / "export")
-            record.write_text(json.dumps({"request": request, "best": run["best"]}))
-        self.best = json.loads(record.read_text())["best"]
+        both = ["--backward"] if self._backward else []
+        self.best = search(self._file, self._sizes, folder, [*flags, *both])
 
     def add_export(self, folder: Path) -> None:
         self.add_file("ours", folder / "export/model_new.py")
@@ -169,19 +185,28 @@ class Contest:
     def add_compiled(self, name: str, mode: str | None = None) -> None:
         self.add(name, [torch.compile(model, dynamic=False, mode=mode) for model in self.models])
 
-    def _checked_peak_bytes(self) -> dict[str, int]:
-        """No verdict has seen these gradients: neither the peers', nor ours through autograd."""
-        expected, peaks = self._step(self.models[0], 0), {}
+    def _each(self, measure: Callable[[str, Sequence[Function]], Measured]) -> dict[str, Measured]:
+        found = {}
         for name, functions in list(self._functions.items()):
             with self.trying(name):
-                step = functools.partial(self._step, functions[0], 0)
-                if not (error := distance(step(), expected)) <= FARTHEST:
-                    raise ValueError(f"it differs from eager by {error:.0%}")
-                peaks[name] = peak_bytes(step, self._device)
-        return peaks
+                found[name] = measure(name, functions)
+        return found
 
-    def _replay(self, name: str) -> Run:
-        run = functools.partial(self._all_steps, self._functions[name])
+    def _drop_the_wrong(self) -> None:
+        """No verdict has seen these results: neither the peers', nor ours through autograd."""
+        expected = self._step(self.models[0], 0)
+
+        def check(_name: str, functions: Sequence[Function]) -> None:
+            if not (error := distance(self._step(functions[0], 0), expected)) <= FARTHEST:
+                raise ValueError(f"it differs from eager by {error:.0%}")
+
+        self._each(check)
+
+    def _peak_bytes(self, _name: str, functions: Sequence[Function]) -> int:
+        return peak_bytes(functools.partial(self._step, functions[0], 0), self._device)
+
+    def _replay(self, name: str, functions: Sequence[Function]) -> Run:
+        run = functools.partial(self._all_steps, functions)
         run()
         if self._device == "cpu":
             return run
@@ -190,13 +215,20 @@ class Contest:
             return run
         return captured(run)
 
+    def _time_from_cold(self) -> Times:
+        runs = self._each(lambda name, functions: self._replay(name, functions[:1]))
+        times = {name: 1e6 * each for name, each in cold_seconds(runs, self._device).items()}
+        fastest = min(time for name, time in times.items() if name != "ours")
+        for name, time in times.items():
+            if name != "ours" and time > HOPELESS * fastest:
+                self._functions.pop(name)
+        return times
+
     def hold(self) -> Outcome:
         """With the device to itself."""
-        peaks = self._checked_peak_bytes() if self._backward else {}
-        runs = {}
-        for name in list(self._functions):
-            with self.trying(name):
-                runs[name] = self._replay(name)
-        seconds = seconds_in_turns(runs, self._device)
+        self._drop_the_wrong()
+        peaks = self._each(self._peak_bytes) if self._backward else {}
+        cold = {} if self._backward else self._time_from_cold()
+        seconds = seconds_in_turns(self._each(self._replay), self._device)
         times = {name: 1e6 * each / len(self.inputs) for name, each in seconds.items()}
-        return Outcome(self.best, times.pop("ours"), times, peaks, self.notes)
+        return Outcome(self.best, times.pop("ours"), times, cold, peaks, self.notes)

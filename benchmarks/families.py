@@ -55,7 +55,7 @@ def main() -> int:
     add_table_flags(parser, jobs=len(names))
     parser.add_argument("--tune-time", default="0", help="default: the knobs as generated")
     options, passed_on = parser.parse_known_args()
-    flags = ["--tune-time", options.tune_time, "--baseline", "none", *passed_on]
+    flags = ["--tune-time", options.tune_time, *passed_on]
     head = ["Kernel", "Ours, us", "Peers, us", "Ratio to the fastest"]
     return print_table(options, "cuda", functools.partial(prepare, flags), head, cells)
 

@@ -1,9 +1,10 @@
-"""Measures a function of no arguments: its time under sustained load, and its peak memory."""
+"""Measures a function of no arguments: its time under load or from cold, and its peak memory."""
 
 import contextlib
 import fcntl
 import itertools
 import os
+import random
 import statistics
 import tempfile
 import time
@@ -13,6 +14,9 @@ import torch
 
 ROUNDS = 3
 SECONDS_A_TURN = 0.25
+COLD_ROUNDS = 11
+# The GPU idles so long before a cold call. That lets it rest, and the host get ahead.
+IDLE_CYCLES = 4_000_000
 
 Run = Callable[[], object]
 Times = dict[str, float]
@@ -71,6 +75,32 @@ def _turn(run: Run, device: str) -> float:
 def seconds_in_turns(runs: dict[str, Run], device: str) -> Times:
     rounds = [{name: _turn(run, device) for name, run in runs.items()} for _ in range(ROUNDS + 1)]
     return {name: statistics.median(each[name] for each in rounds[1:]) for name in runs}
+
+
+def cold_seconds(runs: dict[str, Run], device: str) -> Times:
+    """The median of single calls in shuffled rounds. On a GPU, L2 holds other data before each."""
+    on_gpu = device == "cuda"
+    other = torch.ones(
+        torch.cuda.get_device_properties().L2_cache_size if on_gpu else 0, device=device
+    )
+
+    def once(run: Run) -> float:
+        if not on_gpu:
+            return _seconds_each(run, 1, device)
+        start, end = torch.Event(enable_timing=True), torch.Event(enable_timing=True)
+        other.sum()
+        torch.cuda._sleep(IDLE_CYCLES)
+        start.record()
+        run()
+        end.record()
+        end.synchronize()
+        return start.elapsed_time(end) / 1000
+
+    rounds = [
+        {name: once(runs[name]) for name in random.sample(list(runs), len(runs))}
+        for _ in range(COLD_ROUNDS)
+    ]
+    return {name: statistics.median(each[name] for each in rounds) for name in runs}
 
 
 def peak_bytes(run: Run, device: str) -> int:

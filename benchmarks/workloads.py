@@ -2,8 +2,8 @@
 
 The peers are eager, torch.compile in its default and max-autotune modes, and each file in the op's
 peers/ folder. Those need the `fla-core`, `fa3-fwd` and `liger-kernel` packages, and the notes name
-any that was not timed. The cold figures are the verdict's, and the sustained ones are of its
-export. An op is NAME, or NAME:M=16,... for other sizes.
+any that was not timed. Ours is the export of what `hawkeye optimize` finds with no model.
+An op is NAME, or NAME:M=16,... for other sizes.
 
 With --backward a step is both passes, through the export under autograd, and only under sustained
 load. Its peak memory is what it allocates, gradients included and inputs not.
@@ -22,8 +22,8 @@ from table import add_table_flags, against_peers, figure, least_first, print_tab
 OPS = ROOT / "reference_kernels"
 NARROW = [
     "deltanet:B=1,T=16384,H=4",
-    "gemm_bf16:M=16",
-    "gemm_fp8:M=64",
+    *(f"gemm_bf16:M={rows}" for rows in (1, 16, 128, 256, 384, 512, 1024)),
+    *(f"gemm_fp8:M={rows}" for rows in (1, 64, 256, 512, 1024)),
     "gemm_nvfp4:M=16,N=8192,K=8192",
     "rmsnorm_residual:ROWS=32",
     "swiglu_bf16:TOKENS=128",
@@ -38,8 +38,6 @@ TRAINED = [
 ]
 # A graph replays each contender, which is all that the modes with graphs of their own would add.
 MODES = {"compile": None, "compile_max_autotune": "max-autotune-no-cudagraphs"}
-# A peer this far behind the fastest from cold is not timed again.
-HOPELESS = 2
 
 
 def add_peer(contest: Contest, peer: str, files: dict[str, Path]) -> None:
@@ -57,25 +55,17 @@ def prepare(options: argparse.Namespace, op: str, folder: Path) -> Contest:
         with contest.trying(file.stem):
             load(file)
             files[file.stem] = file
-    compiles = options.no_compile is None or (options.no_compile and name not in options.no_compile)
+    compiles = options.no_compile is None or (
+        options.no_compile and {name, op}.isdisjoint(options.no_compile)
+    )
     for mode in [] if compiles else MODES:
         contest.drop(mode, "--no-compile")
-    if options.backward:
-        with ThreadPoolExecutor() as beside:
-            search = beside.submit(contest.search, folder, ["--baseline", "none", *options.flags])
-            for peer in [*(MODES if compiles else []), *files]:
-                add_peer(contest, peer, files)
-            search.result()
-    else:
-        peers = ["--max-autotune"] if compiles else ["--baseline", "eager"]
-        peers += [f"--against={file}" for file in files.values()]
-        contest.search(folder, [*peers, *options.flags])
-        cold = contest.best["baseline_us"]
-        for peer, time in cold.items():
-            if time > HOPELESS * min(cold.values()):
-                contest.drop(peer, "far behind from cold")
-            else:
-                add_peer(contest, peer, files)
+    # The peers compile here, since a search would keep the device from all others meanwhile.
+    with ThreadPoolExecutor() as beside:
+        search = beside.submit(contest.search, folder, options.flags)
+        for peer in [*(MODES if compiles else []), *files]:
+            add_peer(contest, peer, files)
+        search.result()
     contest.add_export(folder)
     return contest
 
@@ -84,14 +74,15 @@ def worst_error(outcome: Outcome) -> str:
     return f"{max(output['norm_error'] for output in outcome.best['accuracy']):.2%}"
 
 
-FORWARD_HEAD = ["Cold, us", "Peers", "Ratio", "Sustained, us", "MHz", "Peers", "Ratio", "Error"]
+FORWARD_HEAD = ["Kernel", "Cold, us", "Peers", "Ratio", "Sustained, us", "Peers", "Ratio", "Error"]
 
 
 def forward_cells(outcome: Outcome) -> list[str]:
-    best = outcome.best
-    cold = [figure(best["time_us"]), least_first(best["baseline_us"]), f"{best['speedup']:.2f}"]
-    ours = [figure(outcome.ours), str(best["sustained_clock_mhz"] or "")]
-    return [*cold, *ours, *against_peers(outcome), worst_error(outcome)]
+    peers = dict(outcome.cold)
+    ours = peers.pop("ours")
+    cold = [figure(ours), least_first(peers), f"{min(peers.values()) / ours:.2f}"]
+    sustained = [figure(outcome.ours), *against_peers(outcome)]
+    return [outcome.best["provenance"], *cold, *sustained, worst_error(outcome)]
 
 
 BACKWARD_HEAD = ["Kernel", "Both passes, us", "Peers", "Ratio", "Peak, MB", "Peers", "Error"]
@@ -116,12 +107,12 @@ def main() -> int:
     parser.add_argument(
         "--no-compile",
         nargs="*",
-        metavar="NAME",
+        metavar="OP",
         help="leave out torch.compile, for these ops or for all: on a scan it takes many minutes",
     )
     add_table_flags(parser, jobs=max(1, len(os.sched_getaffinity(0)) // 2))
     options, passed_on = parser.parse_known_args()
-    options.ops = options.ops or (TRAINED if options.backward else sorted([*names, *NARROW]))
+    options.ops = options.ops or (TRAINED if options.backward else [*names, *NARROW])
     for op in [*options.ops, *(options.no_compile or [])]:
         if op.partition(":")[0] not in names:
             parser.error(f"{op} is not a workload. Choose from {', '.join(names)}.")

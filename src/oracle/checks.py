@@ -13,7 +13,7 @@ from .graph.purposes import stepped_inputs
 from .precise import LARGEST_OP_BYTES
 from .problem import Inputs, Problem
 from .screening import Screening, Unacceptable
-from .tensors import has_infinity, has_nan, same_bytes
+from .tensors import has_infinity, has_nan, is_crowded, same_bytes
 from .variation import Domain, Variation
 
 PLAIN_CASES = 2
@@ -156,7 +156,7 @@ class Checks:
     def keeps(self, case: Case | None) -> bool:
         """Whether there is room to keep it between candidates. If so, it takes that room."""
         size = case.bytes if case else 0
-        fits = self.kept_bytes + size <= self._room
+        fits = self.kept_bytes + size <= self._room and not is_crowded(self.problem.device)
         self.kept_bytes += size * fits
         return fits
 

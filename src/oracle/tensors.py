@@ -74,6 +74,14 @@ def work_seconds(device: torch.device) -> float:
     return time.thread_time() if device.type == "cpu" else time.perf_counter()
 
 
+def is_crowded(device: torch.device) -> bool:
+    """Whether other processes hold a quarter of a GPU's memory. Each may need much for its turn."""
+    if device.type != "cuda":
+        return False
+    free, total = torch.cuda.mem_get_info()
+    return total - free - torch.cuda.memory_reserved() > total / 4
+
+
 def release_cached_memory(device: torch.device, above: int = 4 << 30) -> None:
     """PyTorch keeps what it has freed, but the arena and the runner allocate outside it."""
     if (

@@ -61,7 +61,7 @@ def _short_graph(problem: Problem, time: Symbol, point: Point) -> Graph | None:
         return None
     values = dict(zip(leaves, inputs.tensors, strict=True))
     match = find_scan(roots, values, leaves[0].shape[0], steps)
-    return match and encode(leaves, with_scan(roots, match))
+    return encode(leaves, with_scan(roots, match)) if match else None
 
 
 def _points(time: str, lengths: tuple[int, int], others: list[str]) -> list[Point]:
