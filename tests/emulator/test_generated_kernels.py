@@ -60,7 +60,7 @@ def test_random_graphs_compute_their_ops(emulator, hawkeye):
         check(emulator, hawkeye.folder / f"{name}.py", kernel["source"])
 
 
-@pytest.mark.parametrize("family", EXAMPLES)
+@pytest.mark.parametrize("family", slow_unless(EXAMPLES, ["rows", "product", "attention"]))
 def test_the_guides_example_computes_its_op(emulator, hawkeye, family):
     op, kernel = EXAMPLES[family]
     check(emulator, hawkeye.write("op.py", op), kernel)

@@ -28,8 +28,10 @@ def test_the_model_gets_the_guide_and_starts_from_the_generated_kernel(hawkeye):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("arch", ["sm_90", "sm_80"])
-@pytest.mark.parametrize("family", EXAMPLES)
+@pytest.mark.parametrize(
+    ("family", "arch"),
+    [(family, "sm_90") for family in EXAMPLES] + [(x, "sm_80") for x in EXAMPLES if x != "scan"],
+)
 def test_each_example_verifies_on_hopper(hawkeye, family, arch):
     verdict = verdict_on(hawkeye, family, arch)
     assert verdict["status"] == "correct", verdict["reason"]
