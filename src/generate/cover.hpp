@@ -89,9 +89,11 @@ class Cover {
   Result result_for(NodeId id);
   std::optional<Strided> view_of(NodeId id, const std::vector<int>& groups);
   void add_fused(const Fused& fused);
+  // These three are in scatter.cpp.
   Result scattered(NodeId scatter, const Buffer& target) const;
   bool is_placed_by_product(const Result& result) const;
   void add_scatter(NodeId id);
+
   void add_rows(Result first);
   void add(Launch launch, const std::vector<Result>& results);
   NodeId before_reshapes(NodeId id) const;

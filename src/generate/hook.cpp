@@ -269,7 +269,8 @@ Coordinates RunHook::coordinates(const Sizes& shape) const {
 
 std::string RunHook::handover(const Buffer& buffer, const Size& rows, const Size& width) const {
   // Every block computes all of them. For more elements, that takes longer than a launch.
-  constexpr int64_t kMostRows = 8, kMostHeld = 4096;
+  constexpr int64_t kMostRows = 8;
+  constexpr int64_t kMostHeld = 4096;
   const bool fits = width.constant() && buffer.element->bytes == 2 &&
                     flow_.ranges.highest(rows) <= kMostRows &&
                     flow_.ranges.highest(rows * width) <= kMostHeld;

@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include "generate/families.hpp"
+
 namespace hawkeye::generate {
 namespace {
+
+NodeId source_of(const Value& scatter) { return scatter.inputs.back(); }
 
 /// The source's axes are the target's that have no index, with the indices' own axes among them.
 struct Indexing {
@@ -53,8 +57,6 @@ Coordinates in_view(const Indexer& indexer, const Flow& flow, NodeId view, NodeI
 
 }  // namespace
 
-NodeId source_of(const Value& scatter) { return scatter.inputs.back(); }
-
 void check_scatter(const Flow& flow, const Value& scatter) {
   const Value& target = flow[scatter.inputs[0]];
   const auto is_its_update = [&](NodeId user) {
@@ -77,6 +79,47 @@ void check_scatter(const Flow& flow, const Value& scatter) {
     scatter.decline(
         "the families write by indices only whole rows, each given once, and add nothing up");
   }
+}
+
+/// On Hopper, a product writes its only result straight to the scatter's places, if nothing else
+/// wants it. Otherwise the rows family does.
+Result Cover::scattered(NodeId scatter, const Buffer& target) const {
+  const NodeId source = source_of(flow_[scatter]);
+  Result by_rows{.value = source, .buffer = target, .scatter = scatter};
+  const Size width = flow_[source].shape.back();
+  for (NodeId id = source; flow_[id].users.size() == 1; id = flow_[id].inputs[0]) {
+    const Value& value = flow_[id];
+    Result by_product{.value = id, .buffer = target, .scatter = scatter};
+    if (is_placed_by_product(by_product)) return by_product;
+    const bool keeps_rows =
+        value.op == "permute" && value.attributes.at("order").back() == value.rank() - 1;
+    if (!keeps_rows && value.op != "reshape") break;
+    if (!flow_[value.inputs[0]].shape.back().divided_by(width)) break;
+  }
+  return by_rows;
+}
+
+bool Cover::is_placed_by_product(const Result& result) const {
+  const Value& value = flow_[result.value];
+  if (!chip_.is_hopper() || !fused_.contains(result.value) || value.users.size() > 1) return false;
+  const Fused& fused = fused_.at(result.value);
+  const Value& head = flow_[fused.heads[0]];
+  const Size width = flow_[*result.scatter].shape.back();
+  return head.op == "product" && fused.results.size() == 1 && !fused.reduces &&
+         flow_.ranges.divisor(width) % 8 == 0 && head.shape.back().divided_by(width);
+}
+
+void Cover::add_scatter(NodeId id) {
+  const auto place = std::ranges::find(pending_, id, &Result::scatter);
+  if (is_placed_by_product(*place)) {
+    add_fused(fused_.at(place->value));
+    return;
+  }
+  const Result result = std::move(*place);
+  pending_.erase(place);
+  auto space = reduction_space(*this, result.value);
+  if (space && space->width != flow_[id].shape.back()) space.reset();
+  add(launch_rows(*this, {result}, space), {result});
 }
 
 Index scattered_place(Hook& hook, Terms& terms, const Indexer& indexer, const Flow& flow,

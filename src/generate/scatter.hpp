@@ -10,8 +10,6 @@ namespace hawkeye::generate {
 /// Declines any other use of those operators.
 void check_scatter(const Flow& flow, const Value& scatter);
 
-NodeId source_of(const Value& scatter);
-
 /// Where the element `at` of a Result with a `scatter` goes, in its buffer.
 Index scattered_place(Hook& hook, Terms& terms, const Indexer& indexer, const Flow& flow,
                       const Result& result, Coordinates at);
