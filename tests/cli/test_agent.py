@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 from affine import RIGHT, attempt, events, kernel, write_op
 from conftest import needs_nvcc
 from model_server import OVERFLOW, Call, Fault, ModelServer, Reply, call
@@ -74,6 +75,7 @@ def test_new_conversations_start_from_the_record(hawkeye, tmp_path):
         assert "linear_attention" not in request.text
 
 
+@pytest.mark.slow
 def test_a_conversation_that_the_server_will_not_take_is_no_dead_end(hawkeye, tmp_path):
     read = call("read_kernel", name="working")
     stale = Fault(400, "could not be verified", "invalid_encrypted_content")

@@ -292,6 +292,7 @@ def test_linear_attention_runs_inside_a_compiled_model(hawkeye, arch):
     assert (got - expected).norm() < (1e-5 if arch == "cpu" else 1e-2) * expected.norm()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*never verified")
 def test_output_sizes_follow_several_ranges(hawkeye):
     idle = hawkeye.write("k.cpp", 'extern "C" int hawkeye_run(const void*) { return 0; }')

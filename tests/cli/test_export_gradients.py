@@ -256,6 +256,7 @@ def residuals(tmp_path_factory):
     return best, load(hawkeye.folder / "export")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learning", [(0, 1, 2, 3), (1,), (2,), (1, 2)])
 @pytest.mark.parametrize("backend", [None, "aot_eager"])
 def test_equal_gradients_are_one_tensor(residuals, learning, backend):

@@ -106,6 +106,7 @@ def test_a_resumed_tool_conversation_is_valid_for_the_sdk(hawkeye, tmp_path, pro
         validate({**json.loads(requests[0].raw), "misspelt": 1})
 
 
+@pytest.mark.slow
 def test_another_provider_can_take_over_a_conversation(hawkeye, tmp_path):
     hawkeye.env |= KEYS
     turn = [Reply("Text.", [call("read_kernel", name="working")], "secret thought"), Fault(401)]

@@ -118,6 +118,7 @@ def test_with_no_model_and_no_match_it_says_how_to_configure_one(hawkeye, tmp_pa
     assert "--model" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_winner_that_fails_its_last_measurement_gives_way(hawkeye, tmp_path):
     script = [attempt(kernel()), attempt(kernel("y[i] = x[i]")), Fault(401)]
     with ModelServer(script) as server:

@@ -54,6 +54,7 @@ def test_killed_at_random_points_it_loses_nothing(hawkeye, tmp_path, kills):
     assert server.count <= turns + kills
 
 
+@pytest.mark.slow
 def test_one_writer_at_a_time_and_budgets_across_sittings(hawkeye, tmp_path):
     thinking = threading.Event()
 
@@ -94,6 +95,7 @@ def test_one_writer_at_a_time_and_budgets_across_sittings(hawkeye, tmp_path):
         assert (outcome["ended"], outcome["turns"]) == ("tokens", 5)
 
 
+@pytest.mark.slow
 def test_a_resume_shows_a_new_kernel_and_keeps_the_work_of_an_agent_that_left(hawkeye, tmp_path):
     both = threading.Barrier(2, timeout=60)
 

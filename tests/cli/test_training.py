@@ -3,10 +3,12 @@
 import json
 import subprocess
 
+import pytest
 from affine import attempt, kernel, slower_than_eager, write_op
 from model_server import OVERFLOW, Call, ModelServer, Reply, call
 
 
+@pytest.mark.slow
 def test_a_run_becomes_episodes_that_filters_choose_from(hawkeye, tmp_path):
     reads = [call("read_machine_code", first_line=1) for _ in range(3)]
     long = [call("write_kernel", source=f"// {turn}") for turn in range(197)]

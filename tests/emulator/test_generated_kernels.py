@@ -22,7 +22,6 @@ QUICK = (
     "scaled_fp8",
     "head_with_cross_entropy",
     "sliding_window",
-    "whole_block",
     "group_norm",
 )
 SLOW = random_ops(random_product, range(12, 40)) | random_ops(random_attention, range(12, 32))
@@ -60,7 +59,7 @@ def test_random_graphs_compute_their_ops(emulator, hawkeye):
         check(emulator, hawkeye.folder / f"{name}.py", kernel["source"])
 
 
-@pytest.mark.parametrize("family", slow_unless(EXAMPLES, ["rows", "product", "attention"]))
+@pytest.mark.parametrize("family", slow_unless(EXAMPLES, ["rows", "attention"]))
 def test_the_guides_example_computes_its_op(emulator, hawkeye, family):
     op, kernel = EXAMPLES[family]
     check(emulator, hawkeye.write("op.py", op), kernel)

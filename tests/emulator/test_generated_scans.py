@@ -1,9 +1,10 @@
 """Scans are found however they are spelt, and their kernels run on the emulator."""
 
 import dataclasses
+import re
 
 import pytest
-from op_text import generate
+from op_text import generate, shortcomings
 from scan_ops import SCAN_OPS
 from test_emulated_kernels import emulator as emulator
 from test_generated_kernels import check
@@ -13,11 +14,16 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 QUICK = "gated_linear_attention_that_forgets_at_once"
 
 
-@pytest.mark.parametrize("names", [[QUICK], pytest.param(SCAN_OPS, marks=pytest.mark.slow)])
-def test_generated_kernels_compute_their_ops(emulator, hawkeye, names):
-    for name, kernel in generate(hawkeye, {n: SCAN_OPS[n] for n in names}, "sm_90").items():
-        assert kernel["families"] == SCAN_OPS[name].launches, name
-        check(emulator, hawkeye.folder / f"{name}.py", kernel["source"])
+def test_a_generated_kernel_computes_its_op(emulator, hawkeye):
+    (kernel,) = generate(hawkeye, {"op": SCAN_OPS[QUICK]}, "sm_90").values()
+    assert kernel["families"] == SCAN_OPS[QUICK].launches
+    check(emulator, hawkeye.folder / "op.py", kernel["source"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SCAN_OPS)
+def test_they_verify(hawkeye, name):
+    assert shortcomings(hawkeye, {name: SCAN_OPS[name]}, "sm_90", "--emulate") == {}
 
 
 @pytest.mark.slow
@@ -35,3 +41,16 @@ def test_what_is_nearly_a_scan_is_not_taken_for_one(hawkeye, right, other):
     (kernel,) = generate(hawkeye, {"nearly": op}, "sm_90").values()
     assert "product" in kernel["families"]
     assert "scan" not in kernel["families"]
+
+
+@pytest.mark.slow
+def test_a_float32_state_passes_with_the_limits_that_the_warning_names(hawkeye):
+    op = SCAN_OPS[QUICK]
+    op = dataclasses.replace(op, forward=op.forward.replace("state.to(dtype)", "state"))
+    flags = hawkeye.write("op.py", op.text()), "--arch", "sm_90", "--json"
+    found = hawkeye("inspect", *flags).json
+    limits = re.findall(r"--\w+-tolerance [\d.]*\d", " ".join(found["warnings"]))
+    kernel = hawkeye.write("scan.cu", found["generated"]["source"])
+    flags = flags[0], kernel, *flags[1:], "--emulate"
+    assert hawkeye("eval", *flags).json["status"] == "wrong"
+    assert hawkeye("eval", *flags, *" ".join(limits).split()).json["status"] == "emulated"

@@ -29,7 +29,7 @@ CHUNKED_BY_KEY = """
         F.pad(x.float().transpose(1, 2), (0, 0, 0, -steps % 16)).unflatten(2, (-1, 16))
         for x in (q, k, v, g)
     )
-    g, out = g.cumsum(-2), []
+    g, state, out = g.cumsum(-2), state.float(), []
     future = torch.ones(16, 16, 1, dtype=torch.bool, device=q.device).cumsum(0)
     future = future < future.transpose(0, 1)
     for c in range(q.shape[2]):
@@ -39,11 +39,11 @@ CHUNKED_BY_KEY = """
         out.append((qc * gc.exp()) @ state + scores @ vc)
         last = gc[:, :, -1:]
         state = last.mT.exp() * state + (kc * (last - gc).exp()).mT @ vc
-    return (torch.cat(out, 2)[:, :, :steps] * D**-0.5).transpose(1, 2).to(dtype), state
+    return (torch.cat(out, 2)[:, :, :steps] * D**-0.5).transpose(1, 2).to(dtype), state.to(dtype)
     """
 
 STEP_BY_STEP = """
-    q, k = (F.normalize(x.float(), dim=-1) for x in (q, k))
+    q, k = (F.normalize(x.float(), dim=-1).to(v.dtype).float() for x in (q, k))
     decay, beta = torch.exp(-rate.exp() * F.softplus(a.float())), b.float().sigmoid()
     state, out = q.new_zeros(B, H, D, D), []
     for t in range(q.shape[1]):
@@ -64,9 +64,12 @@ PROJECTED = """
 
 
 def by_key(batch, steps, heads, size, softness, ranges=()):
-    inputs = operands() | {"g": "draw(B, T, H, D, dtype=bf16)", "state": "draw(B, H, D, D)"}
+    inputs = operands() | {
+        "g": "draw(B, T, H, D, dtype=bf16)",
+        "state": "draw(B, H, D, D, dtype=bf16)",
+    }
     constants = SIZES.format(batch, steps, heads, size) + f"\nSOFTNESS = {softness}"
-    return Op(inputs, CHUNKED_BY_KEY, "scan", constants, list(ranges))
+    return Op(inputs, CHUNKED_BY_KEY, "rows + scan + rows", constants, list(ranges))
 
 
 SCAN_OPS = {
@@ -76,7 +79,7 @@ SCAN_OPS = {
         "scan",
         SIZES.format(1, 150, 2, 64),
     ),
-    "with_features": Op(operands(), WITH_FEATURES, "scan", SIZES.format(2, 70, 1, 128)),
+    "with_features": Op(operands(), WITH_FEATURES, "scan", "D, B, T, H = 128, 2, 128, 1"),
     "gated_linear_attention": by_key(1, 140, 2, 128, 16, ["T=1..300", "B=1..3"]),
     "gated_linear_attention_in_segments": by_key(1, 790, 1, 64, 400),
     "gated_linear_attention_that_forgets_at_once": by_key(1, 70, 1, 128, 0.2),

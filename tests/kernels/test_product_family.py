@@ -191,7 +191,7 @@ def build_for_hopper(text, library):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("op", ["Gated", "Scaled"])
+@pytest.mark.parametrize("op", ["Gated", pytest.param("Scaled", marks=pytest.mark.slow)])
 def test_hooks_cost_no_spills_and_no_serialized_wgmma(tmp_path, op):
     report = compile_for_hopper(op, "", tmp_path / "op.so")
     assert "serialized" not in report

@@ -51,7 +51,9 @@ def with_scan(roots: list[Node], match: Match) -> list[Node]:
     inputs |= query | key | views
     shape = query["query"].shape
     state_shape = (shape[0], shape[2], size, size)
-    inputs["state"] = match.first_state and build.reshape(match.first_state, state_shape)
+    inputs["state"] = match.first_state and build.reshape(
+        build.cast(match.first_state, torch.float32), state_shape
+    )
     scan = build.with_roles("scan", shape, inputs, scale=match.scale)
     attribute_to(scan, match.result.node.source)
 

@@ -117,7 +117,8 @@ def find_scan(roots: list[Node], inputs: Values, batch: int, steps: int) -> Matc
         return x.dtype.is_floating_point and (x.numel if rest else width) <= WIDEST
 
     def could_be_state(x: Node) -> bool:
-        return x.dtype == torch.float32 and x.shape[2:] in [(size, size) for size in HEAD_SIZES]
+        is_square = x.shape[2:] in [(size, size) for size in HEAD_SIZES]
+        return x.dtype.is_floating_point and is_square and steps not in x.shape
 
     nodes, mixed = (
         [x for x in ordered(roots) if could_matter(x) and x not in roots],

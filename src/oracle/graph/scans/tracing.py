@@ -43,13 +43,14 @@ def _may_have_a_scan(problem: Problem, roots: list[Node] | None) -> bool:
     return roots is None or is_looped or sum(x.op == "matmul" for x in nodes) >= 2
 
 
-def _time_of(problem: Problem) -> Symbol | None:
-    """The longer of the first input's second and third axes, where a constant sets it."""
+def _times_of(problem: Problem) -> list[Symbol]:
+    """The constants that could set the longer of the first input's second and third axes."""
     shape = problem.inputs[0].shape
-    named = {size: name for name, size in constants_of(problem.module).items() if type(size) is int}
-    axes = [axis for axis in range(1, min(len(shape) - 1, 3)) if shape[axis] in named]
-    axis = max(axes, key=shape.__getitem__, default=None)
-    return None if axis is None else Symbol(named[shape[axis]], 0, axis)
+    axis = max(range(1, min(len(shape) - 1, 3)), key=shape.__getitem__, default=0)
+    sizes = [
+        (name, size) for name, size in constants_of(problem.module).items() if type(size) is int
+    ]
+    return [Symbol(name, 0, axis) for name, size in sizes if axis and size == shape[axis]]
 
 
 def _short_graph(problem: Problem, time: Symbol, point: Point) -> Graph | None:
@@ -97,13 +98,22 @@ def _for_all_shapes(
     return generalize(graphs, points, sizes)
 
 
-def scan_graph(problems: list[Problem], trace: Trace) -> Graph | None:
-    """None unless the op has one scan, for heads of a fixed size."""
-    if not _may_have_a_scan(problems[0], trace.roots[0]) or not (time := _time_of(problems[0])):
-        return None
+def returns_a_wide_state(graph: Graph) -> bool:
+    """Such a result is held to float32's limits, which products of BF16 operands cannot meet."""
+    wide = any(entry["op"] == "output" and entry["dtype"] == "float32" for entry in graph)
+    return wide and any(entry["op"] == "scan_state" for entry in graph)
+
+
+def _along(problems: list[Problem], time: Symbol) -> Graph | None:
     for lengths in LENGTHS:
         # An op may refuse a length, or have no graph at it. And since it is of use without this
         # graph, not even a fault of ours may stop it.
         with suppress(Exception):
             return _for_all_shapes(problems, time, lengths)
     return None
+
+
+def scan_graph(problems: list[Problem], trace: Trace) -> Graph | None:
+    """None unless the op has one scan, for heads of a fixed size."""
+    times = _times_of(problems[0]) if _may_have_a_scan(problems[0], trace.roots[0]) else []
+    return next(filter(None, (_along(problems, time) for time in times)), None)
