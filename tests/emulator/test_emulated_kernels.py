@@ -48,6 +48,7 @@ ALIKE = {
     "gemm_nvfp4/sm_100.cu",
     "gemm_fp8/gfx950.hip",
     "gemm_nvfp4/gfx950.hip",
+    "gemm_mxfp4/gfx950.hip",
     "rmsnorm_residual/gfx950.hip",
 }
 

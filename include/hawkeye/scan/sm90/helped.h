@@ -57,7 +57,7 @@ class Helped : public Recurrence<H, 2 * kChunk, true, true> {
       loaded.arrive_expect_tx(Base::kKeyBytes);
       load_head<1>(stage.keys, task.arguments.k, task, kChunk * chunk, loaded);
       load_head<1>(stage.queries, task.arguments.q, task, kChunk * chunk, loaded);
-      loaded.arrive();
+      loaded.arrive();  // For the gates, which do not pass through this barrier here.
     };
     // The values' tile and the scores' are free here, and lie side by side.
     ChunkTile* const results = &stage.values;
