@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 
+import pytest
 from affine import attempt, events, kernel, slower_than_eager, write_op
 from model_server import OVERFLOW, Call, ModelServer, Reply, call
 
@@ -96,6 +97,7 @@ def test_a_trainer_gets_the_requests_that_optimize_sends(hawkeye, tmp_path):
     assert "## <hawkeye/cpu/simd.h>" in first and "## <hawkeye/cpu/simd.h>" not in again
 
 
+@pytest.mark.slow
 def test_episodes_go_on_side_by_side_and_earn_the_datasets_rewards(hawkeye, tmp_path):
     op = write_op(tmp_path)
     requests = [

@@ -70,6 +70,7 @@ def test_nvcc_may_be_a_script_that_starts_a_toolkit_elsewhere(hawkeye):
     assert result.json["status"] == "not_run", result.stdout
 
 
+@pytest.mark.slow
 @needs_nvcc
 def test_a_cuda_kernel_may_use_all_of_the_standard_library(hawkeye):
     source = """#include <hawkeye/call.h>

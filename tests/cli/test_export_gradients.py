@@ -188,6 +188,7 @@ def changing_its_input(model, x):
     result.sum().backward()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "use",
     [

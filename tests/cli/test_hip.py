@@ -53,6 +53,7 @@ def test_the_largest_ports_build_without_spills_and_are_not_called_correct(
         assert function["spill_bytes"] == function["stack_bytes"] == 0
 
 
+@pytest.mark.slow
 @needs_hip
 def test_the_scorecard_reads_amd_machine_code(hawkeye):
     cell = ROOT / "unit_tests/gfx950/mma_unit"

@@ -45,6 +45,7 @@ def test_every_command_has_examples_and_is_in_the_reference(hawkeye):
         assert f"`hawkeye {command}" in reference
 
 
+@pytest.mark.slow
 def test_the_packages_hold_a_program_that_runs_outside_the_checkout(hawkeye):
     subprocess.run(["cpack", "-B", hawkeye.folder, "-G", "TGZ;DEB"], cwd=BINARY.parent, check=True)
     (deb,) = hawkeye.folder.glob("hawkeye_*.deb")

@@ -34,6 +34,7 @@ def test_a_suite_does_not_put_a_refused_op_in_another_shape(hawkeye, tmp_path):
     assert ["policy grounds" in job["reason"] for job in jobs] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_limit_on_file_size_stops_the_run_and_is_named(hawkeye, tmp_path):
     def limit_files(room):
         size = (tmp_path / "run/events.jsonl").stat().st_size + room

@@ -94,6 +94,7 @@ def test_an_edit_voids_the_run_until_it_is_replayed(project):
     assert events(project.folder / "again", "candidate")[0]["verdict"]["status"] == "wrong"
 
 
+@pytest.mark.slow
 def test_the_run_and_its_export_outlive_the_project(project):
     shutil.rmtree(project.folder / "project")
     project("optimize", "--replay", "run", "--out", "again", expect=0)
@@ -115,6 +116,7 @@ def test_the_run_and_its_export_outlive_the_project(project):
         load(copy).ModelNew(*export.op.get_init_inputs())(x)
 
 
+@pytest.mark.slow
 def test_a_suite_and_the_pool_follow_the_sources(hawkeye):
     write_project(hawkeye)
     # Where there is a graph, that is the pool's key.

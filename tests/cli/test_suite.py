@@ -97,6 +97,7 @@ def test_an_unchanged_suite_needs_no_model_or_python_in_any_checkout(first, hawk
     assert [job["status"] for job in edited.json["jobs"]] == ["failed", "error"]
 
 
+@pytest.mark.slow
 def test_committed_kernels_only_get_faster_and_a_regression_fails(hawkeye):
     hawkeye.write("affine.py", OP)
     hawkeye.write("broken.py", "raise ValueError('<b> & \\x01 \\uffff \\ufffe |')")

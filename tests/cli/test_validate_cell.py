@@ -47,6 +47,7 @@ def test_an_expert_that_equals_its_naive_kernel_fails(hawkeye):
     assert "the same as the naive" in result["reason"]
 
 
+@pytest.mark.slow
 def test_an_expert_with_the_instructions_and_no_gain_fails(hawkeye):
     cell = copy_cell(hawkeye)
     replace_in(cell / "expert.cpp", "using namespace", "#include <unistd.h>\nusing namespace")

@@ -40,6 +40,7 @@ def test_cuda_as_people_write_it(worker):
     assert_everyday_code_passes(worker)
 
 
+@pytest.mark.slow
 @needs_hip
 def test_hip_as_people_write_it(tmp_path):
     with Worker(tmp_path, "gfx950") as worker:
@@ -110,6 +111,7 @@ def optimized(hawkeye, op, chip):
     return best
 
 
+@pytest.mark.slow
 def test_optimize_ends_emulated_and_pools_nothing(hawkeye):
     best = optimized(hawkeye, EVERYDAY / "linear_gelu.py", "sm_100")
     rows = {row["strategy"]: row for row in best["scorecard"]}

@@ -19,7 +19,6 @@ ON_ROWS = ("qk_norm_with_rotation", "cross_entropy", "group_norm", "embedding_wi
 NAMED = PRODUCT_OPS | ATTENTION_OPS | {name: ROWS_OPS[name] for name in ON_ROWS}
 QUICK = (
     "gated_mlp",
-    "scaled_fp8",
     "head_with_cross_entropy",
     "sliding_window",
     "group_norm",

@@ -20,6 +20,7 @@ def test_a_copied_column_names_none_of_the_old_chips_counters(hawkeye, like):
     assert "Instructions: " in shown.stdout and "\nCounter: " not in shown.stdout
 
 
+@pytest.mark.slow
 @needs_nvcc
 def test_a_users_chip_brings_a_header_and_a_strategy(hawkeye):
     hawkeye("taxonomy", "new-arch", "sm_87", "--taxonomy", "mine", expect=0)

@@ -9,6 +9,7 @@ pytestmark = needs_nvcc
 COVERED = ("gated_deltanet", "gemm_fp8", "moe_swiglu", "retention", "swiglu_bf16")
 COVERED += ("attention_causal", "deltanet", "forgetting_attention", "gemm_bf16")
 COVERED += ("linear_attention", "linear_cross_entropy", "rebased_attention")
+COVERED += ("gemm_mxfp4", "rmsnorm_residual")
 KERNELS = [
     pytest.param(path, marks=[pytest.mark.slow] if path.parent.name in COVERED else [])
     for path in sorted(ROOT.glob("reference_kernels/*/sm_90.cu"))
