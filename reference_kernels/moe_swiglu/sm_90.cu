@@ -12,10 +12,10 @@ using namespace hawkeye::families;
 
 namespace {
 
-constexpr int kBand = 4;  // tune: 1, 2, 4
+constexpr int kBand = 2;  // tune: 1, 2, 4
 constexpr product::Tuning kTuning{.band = kBand, .split = false, .width = 256};
 
-constexpr int kTileRows = product::sm90::kTileRows;
+constexpr int kTileRows = product::sm90::kTileRows, kHalfRows = kTileRows / 2;
 constexpr int kMostExperts = 1024, kRowThreads = 256;
 
 struct Routing {
@@ -24,11 +24,16 @@ struct Routing {
   int runs;              // Of 16 bytes, in a token.
   int *counts, *starts;  // Of each expert's rows.
   int* places;           // [token, slot]: within the group at first, and then among all rows.
-  int *tiles, *group_of_tile;
+  int *tiles, *group_of_tile, *rows_of_tile;
 
   __device__ int expert_of(int pair) const {
     const int64_t choice = choices[pair];
     return choice >= 0 && choice < experts ? static_cast<int>(choice) : -1;
+  }
+
+  // The products skip only whole halves of a tile, and zeros cost them the least power.
+  __device__ int padded_rows(int expert) const {
+    return ceil_div(counts[expert], kHalfRows) * kHalfRows;
   }
 };
 
@@ -62,8 +67,12 @@ __global__ void __launch_bounds__(kMostExperts) hawkeye_lay_out_groups(const Rou
     all += tiles[other];
   }
   in.starts[expert] = first * kTileRows;
-  for (int i = 0; i < tiles[expert]; ++i) in.group_of_tile[first + i] = expert;
-  if (tiles[expert] > 0 && first + tiles[expert] == all) in.group_of_tile[all] = expert;
+  const int rows = in.padded_rows(expert);
+  const bool is_last = rows > 0 && first + tiles[expert] == all;
+  for (int i = 0; i < tiles[expert] + is_last; ++i) {
+    in.group_of_tile[first + i] = expert;
+    in.rows_of_tile[first + i] = min(rows - i * kTileRows, kTileRows);
+  }
   if (expert == 0) *in.tiles = all;
 }
 
@@ -76,7 +85,7 @@ __global__ void __launch_bounds__(kRowThreads)
   if (token < 0) {
     const int count = in.counts[blockIdx.x];
     uint4* padding = rows + int64_t{in.starts[blockIdx.x] + count} * in.runs;
-    const int runs = (-count & (kTileRows - 1)) * in.runs;
+    const int runs = (in.padded_rows(blockIdx.x) - count) * in.runs;
     for (int run = threadIdx.x; run < runs; run += kRowThreads) padding[run] = {};
     return;
   }
@@ -161,7 +170,8 @@ struct Layer {
                .starts = memory.buffer<int>(experts),
                .places = memory.buffer<int>(pairs),
                .tiles = memory.buffer<int>(1),
-               .group_of_tile = memory.buffer<int>(tiles + 1)};
+               .group_of_tile = memory.buffer<int>(tiles + 1),
+               .rows_of_tile = memory.buffer<int>(tiles + 1)};
     wide = memory.buffer<bf16>(capacity * width);
     narrow = memory.buffer<bf16>(capacity * hidden);
   }
@@ -189,7 +199,7 @@ struct Layer {
   }
 
   int multiply(const hawkeye_call* call) const {
-    const product::sm90::Groups groups{routing.tiles, routing.group_of_tile};
+    const product::sm90::Groups groups{routing.tiles, routing.group_of_tile, routing.rows_of_tile};
     const bf16 *gate = data<bf16>(call->in[3]), *down = data<bf16>(call->in[4]);
     const int64_t matrix = hidden * width;
     const product::Problem first{

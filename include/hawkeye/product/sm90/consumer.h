@@ -51,6 +51,15 @@ class Accumulator {
     for (int i = 0; i < count; ++i) step(false);
   }
 
+  /// Frees stages unread.
+  __device__ __forceinline__ void skip_steps(int count) {
+#pragma unroll 1
+    for (int i = 0; i < count; ++i, at_.advance(stage_count(kWidth))) {
+      shared_.ring.wait_full(at_);
+      shared_.ring.release(at_.stage);
+    }
+  }
+
   /// Makes `d` readable.
   __device__ void settle() {
     wgmma_wait<0>();
@@ -111,26 +120,21 @@ class Consumer {
 
   /// Returns the last tile, which it still holds and the epilogue warps do not expect; or -1.
   __device__ __forceinline__ int run(bool first_pass) {
-    const int segment = first_pass ? kFp8LongSegment : kFp8ShortSegment;
     WorkItem item = tiling_.item(Config::worker(), 0, first_pass);
-    for (int position = 1; item.kind != WorkItem::kDone; ++position) {
-      const bool helped = item.kind == WorkItem::kRest;
-      const bool segmented = Config::kFp8 && item.steps > segment;
-      left_ = (segmented ? segment : item.steps) - 1;
-      sum_.step(true);
-      summed_ = 1;
-      const WorkItem next = tiling_.item(Config::worker(), position, first_pass);
-      if constexpr (Config::kFp8) watch_.expect(first_squares());
-      take_steps((left_ + 1) / 2);  // So the epilogue has as long for each half.
-      pass_on(item.kind);
-      if (helped || segmented) start_from(helped, item.tile);
-      take_steps(left_);
-      if constexpr (Config::kFp8) run_segments(segment, item.steps);
-      take_staging();
-      sum_.complete();
-      const float squares = helped || segmented ? held_.template set<true>(sum_.d)
-                                                : held_.template set<false>(sum_.d);
-      const bool outgrown = Config::kFp8 && watch_.exceeded(squares, tiling_.schedule.steps);
+    uint32_t idle = 0;
+    for (int position = 0; item.kind != WorkItem::kDone; ++position, idle >>= 1) {
+      if (kMayIdle && position % 32 == 0) idle = find_idle(position);
+      WorkItem next;
+      const auto look_ahead = [&] __attribute__((always_inline)) {
+        next = tiling_.item(Config::worker(), position + 1, first_pass);
+      };
+      bool outgrown = false;
+      if (idle % 2) {
+        look_ahead();
+        sit_out(item);
+      } else {
+        outgrown = sum_up(item, first_pass, look_ahead);
+      }
       if (item.kind == WorkItem::kPiece) {
         if constexpr (Config::kFp8) spoil_piece(outgrown);
         waiting_ = item.tile;
@@ -149,6 +153,63 @@ class Consumer {
  private:
   using Held = HeldSums<Config, kWidth>;
   static constexpr int kNothing = -1, kSecondHalf = -2;
+  static constexpr bool kMayIdle = !Config::kFp8;
+
+  /// A bit for each of the next items, set if none of this warpgroup's rows in it is wanted.
+  /// Multiplying those would only cost power.
+  __device__ __forceinline__ uint32_t find_idle(int first) const {
+    const WorkItem item = tiling_.item(Config::worker(), first + lane_index(), true);
+    const int above = state_.warp / 4 * (kTileRows / kConsumers);
+    return __ballot_sync(kAllLanes,
+                         item.kind != WorkItem::kDone &&
+                             tiling_.rows_in<Config>(tiling_.locate<Config>(item.tile)) <= above);
+  }
+
+  __device__ __forceinline__ void sit_out(const WorkItem& item) {
+    sum_.skip_steps(item.steps / 2);
+    pass_on(item.kind);
+    sum_.skip_steps(item.steps - item.steps / 2);
+    if (is_staggered(item)) let_first_lead(state_.warp / 4);
+    take_staging();
+  }
+
+  /// The leader must not get a whole item ahead.
+  __device__ static bool is_staggered(const WorkItem& item) {
+    return !Config::kFp8 && item.steps > kMostStages && item.kind != WorkItem::kRest;
+  }
+
+  /// The first warpgroup ends early, so that each multiplies while the other rounds its sums.
+  __device__ __forceinline__ void take_last_steps(const WorkItem& item) {
+    constexpr int kLag = 2;
+    const int consumer = state_.warp / 4;
+    if (is_staggered(item)) {
+      take_steps(left_ - consumer * kLag);
+      let_first_lead(consumer);
+    }
+    take_steps(left_);
+  }
+
+  /// Leaves an item's sums held. Returns whether they outgrew the accumulator.
+  __device__ __forceinline__ bool sum_up(const WorkItem& item, bool first_pass, auto meanwhile) {
+    const int segment = first_pass ? kFp8LongSegment : kFp8ShortSegment;
+    const bool helped = item.kind == WorkItem::kRest;
+    const bool segmented = Config::kFp8 && item.steps > segment;
+    left_ = (segmented ? segment : item.steps) - 1;
+    sum_.step(true);
+    summed_ = 1;
+    meanwhile();
+    if constexpr (Config::kFp8) watch_.expect(first_squares());
+    take_steps((left_ + 1) / 2);  // So the epilogue has as long for each half.
+    pass_on(item.kind);
+    if (helped || segmented) start_from(helped, item.tile);
+    take_last_steps(item);
+    if constexpr (Config::kFp8) run_segments(segment, item.steps);
+    take_staging();
+    sum_.complete();
+    const float squares =
+        helped || segmented ? held_.template set<true>(sum_.d) : held_.template set<false>(sum_.d);
+    return Config::kFp8 && watch_.exceeded(squares, tiling_.schedule.steps);
+  }
 
   __device__ Piece& piece(int tile) const {
     return tiling_.piece<Config>(tiling_.schedule.split_index(tile));

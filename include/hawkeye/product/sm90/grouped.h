@@ -15,6 +15,9 @@ struct Groups {
   const int* tiles;  ///< How many tiles of rows are in use. May be 0.
   /// For each of them, and for one more if they are odd. Aligned to 8 bytes.
   const int* group_of_tile;
+  /// Likewise, how many of a tile's first rows are wanted. The others' results are undefined, and a
+  /// half of the tile with none costs little. Null stands for all.
+  const int* rows_of_tile = nullptr;
 };
 
 /// A kernel's parameter, and the main loop's Operands.
@@ -22,7 +25,10 @@ template <typename Op, Tuning kTuning>
 struct GroupedProduct {
   static_assert(kTuning.cluster == 2 && !kTuning.split && kTuning.width != 0);
   static_assert(!kReduces<typename Op::Results>);
-  using Config = typename Product<Op, kTuning>::Config;
+
+  struct Config : Product<Op, kTuning>::Config {
+    static constexpr bool kGrouped = true;
+  };
 
   Product<Op, kTuning> product;  ///< Of as many rows as there is room for.
   Groups groups;
@@ -35,6 +41,7 @@ struct GroupedProduct {
     Tiling tiling = Tiling::cut<Config>(1, rows, most.columns, kTuning.width);
     const int tiles = tiling.row_tiles * tiling.column_tiles, workers = most.schedule.workers;
     tiling.schedule = {workers, most.schedule.steps, tiles / workers, workers - tiles % workers, 0};
+    tiling.rows_of_tile = groups.rows_of_tile;
     sm90::multiply<Config>(tiling, *this, product, shared);
   }
 
@@ -60,11 +67,15 @@ int run_grouped(const Op& op, const Problem& problem, const Groups& groups,
   Problem flat = problem;
   flat.batch = 1;
   auto& product = grouped.product;
+  const int clusters = product.resident_clusters(kernel<Grouped>);
   if (problem.a.batch_stride != 0 || problem.rows % kTileRows != 0 ||
-      !product.describe(flat, product.resident_clusters(kernel<Grouped>), nullptr) ||
-      product.tiling.width != kTuning.width || !product.operands.describe(problem, kTuning.width)) {
+      !product.describe(flat, clusters, nullptr) || product.tiling.width != kTuning.width ||
+      !product.operands.describe(problem, kTuning.width)) {
     return HAWKEYE_UNSUPPORTED;
   }
+  // The plan leaves out the clusters that full groups would not need.
+  Tiling& tiling = product.tiling;
+  tiling.schedule.workers = min(clusters, tiling.row_tiles * tiling.column_tiles);
   return launch(kernel<Grouped>, product.launch_shape(), call, grouped);
 }
 

@@ -79,10 +79,11 @@ __device__ __forceinline__ void finish_tile(const Tiling& tiling, const Epilogue
                                             const Tile& tile, int warp,
                                             Shared<Config::kCluster>& shared) {
   const int end = tile.column + tiling.width / Config::kWeights;
+  const int wanted = tiling.rows_in<Config>(tile);
 #pragma unroll 1
   for (int column = tile.column; column < end; column += Config::kHalfColumns) {
     const int columns = min(Config::kHalfColumns, tile.end_column - column);
-    const int rows = columns > 0 ? min(kTileRows, tiling.rows - tile.row) : 0;
+    const int rows = columns > 0 ? wanted : 0;
     StagingTurns::wait_filled();
 #pragma unroll 1
     for (uint32_t row = warp * kWarpRows; static_cast<int>(row) < rows;
@@ -126,7 +127,7 @@ __device__ __forceinline__ void finish_last_tile(const Tiling& tiling, const Epi
                                                  const Tile& tile, const ConsumerState& state,
                                                  Shared<Config::kCluster>& shared) {
   const int row = state.warp * kWarpRows;
-  if (tile.row + row >= tiling.rows) return;
+  if (row >= tiling.rows_in<Config>(tile)) return;
 #pragma unroll 1
   for (int column = tile.column; column < tile.end_column; column += Config::kHalfColumns) {
     if (column > tile.column) {

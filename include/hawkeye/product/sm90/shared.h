@@ -49,8 +49,18 @@ struct Shared {
   __device__ uint8_t* staged(uint32_t row) { return staging[row / 64][0] + row % 64 * kStepBytes; }
 };
 
-/// Named barriers: among the epilogue warps, and the two kinds of StagingTurns.
+/// Named barriers: among the epilogue warps, the two kinds of StagingTurns, and between consumers.
 constexpr int kEpilogueBarrier = 1, kFilledBarrier = 2, kFirstFreeBarrier = 3;
+constexpr int kLeadBarrier = kFirstFreeBarrier + kConsumers;
+
+/// The second consumer waits here for the first, which does not wait.
+__device__ inline void let_first_lead(int consumer) {
+  if (consumer == 0) {
+    named_barrier_arrive(kLeadBarrier, 32 * kConsumerWarps);
+  } else {
+    named_barrier_sync(kLeadBarrier, 32 * kConsumerWarps);
+  }
+}
 
 /// The consumers and the epilogue take turns with the staging. These are named barriers because the
 /// epilogue waits for long, and polling an mbarrier would cost power. No consumer waits for the

@@ -27,6 +27,7 @@ struct Config {
   static constexpr int kBand = kTuning.band, kCluster = kTuning.cluster;
   static constexpr int kHalfColumns = kWidest / 2 / kWeights;  ///< Of results, staged at once.
   static constexpr bool kSplit = kTuning.split;
+  static constexpr bool kGrouped = false;  ///< See product/sm90/grouped.h.
 
   static_assert(kWeights == 1 || kWeights == 2);
   static_assert(kCluster == 1 || kCluster == 2 || kCluster == 4);
@@ -72,6 +73,7 @@ struct Tiling {
   int row_tiles, column_tiles;  ///< In all.
   SplitSchedule schedule;       ///< Of clusters.
   Piece* pieces;
+  const int* rows_of_tile;  ///< Of grouped rows, or null.
 
   /// With no schedule yet.
   template <typename Config>
@@ -128,6 +130,13 @@ struct Tiling {
     const int block = (down - batch * batch_row_tiles) * Config::kCluster + Config::rank();
     const int span = width / Config::kWeights;
     return {batch, block * kTileRows, across * span, min((across + 1) * span, columns), across};
+  }
+
+  /// How many of a tile's rows are wanted. It may be negative.
+  template <typename Config>
+  __device__ int rows_in(const Tile& tile) const {
+    if (Config::kGrouped && rows_of_tile) return rows_of_tile[tile.row / kTileRows];
+    return min(kTileRows, rows - tile.row);
   }
 
   template <typename Config>
