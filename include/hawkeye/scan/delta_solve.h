@@ -90,41 +90,57 @@ __device__ inline Inverse invert_diagonal_block(uint4 n_transposed) {
 }
 
 /// `gram` is the warp's 16 rows of k k^T (only the diagonal block and those right of it count), and
-/// `beta` those of this lane's two rows. `result` gets the same rows in BF16, as A operands. The
-/// four warps meet on named barrier `barrier`, and all are done with `exchange` on return.
-__device__ inline void solve(uint32_t (&result)[4][4], const float (&gram)[32], float2 beta,
-                             Exchange& exchange, int barrier) {
-  const int warp = warp_index() % 4, lane = lane_index();
-  uint4 diagonal = {};
+/// `beta` those of this lane's two rows. Returns the warp's diagonal block of Y.
+__device__ inline uint4 start(const float (&gram)[32], float2 beta, Exchange& exchange) {
+  const int lane = lane_index();
+  uint4 diagonal;
+  by_place_in_group([&]<int kWarp>() __attribute__((always_inline)) {
 #pragma unroll
-  for (int m = 0; m < 4; ++m) {  // k k^T is symmetric, so these rows are also columns of L.
-    const float* g = gram + 8 * m;
-    const uint4 block = {
-        pack_f16(-beta.x * g[0], -beta.x * g[1]), pack_f16(-beta.y * g[2], -beta.y * g[3]),
-        pack_f16(-beta.x * g[4], -beta.x * g[5]), pack_f16(-beta.y * g[6], -beta.y * g[7])};
-    if (m == warp) diagonal = block;
-    if (m > warp) exchange.blocks[warp][m][lane] = block;
-  }
+    for (int m = kWarp; m < 4; ++m) {  // k k^T is symmetric, so these rows are also columns of L.
+      const float* g = gram + 8 * m;
+      (m == kWarp ? diagonal : exchange.blocks[kWarp][m][lane]) = {
+          pack_f16(-beta.x * g[0], -beta.x * g[1]), pack_f16(-beta.y * g[2], -beta.y * g[3]),
+          pack_f16(-beta.x * g[4], -beta.x * g[5]), pack_f16(-beta.y * g[6], -beta.y * g[7])};
+    }
+  });
   const Inverse inverse = invert_diagonal_block(diagonal);
-  exchange.blocks[warp][warp][lane] = inverse.transposed;
-  named_barrier_sync(barrier, 128);
+  exchange.blocks[warp_in_group()][warp_in_group()][lane] = inverse.transposed;
+  return inverse.plain;
+}
 
-  // Y (I - N) = I gives a row of blocks from the diagonal leftwards.
-  uint4 y[4] = {};
+/// Once all four warps have started. `result` gets the warp's rows in BF16, as A operands. The
+/// first warp has next to nothing to do here.
+__device__ inline void finish(uint32_t (&result)[4][4], uint4 diagonal, float2 beta,
+                              const Exchange& exchange) {
+  const int lane = lane_index();
+  by_place_in_group([&]<int kWarp>() __attribute__((always_inline)) {
+    // Y (I - N) = I gives a row of blocks from the diagonal leftwards.
+    uint4 y[kWarp + 1];
+    y[kWarp] = diagonal;
 #pragma unroll
-  for (int j = 3; j >= 0; --j) {
-    if (j == warp) y[j] = inverse.plain;
-    if (j < warp) {
+    for (int j = kWarp - 1; j >= 0; --j) {
       uint4 sum = {};
 #pragma unroll
-      for (int m = 3; m > j; --m) sum = multiply_blocks(y[m], exchange.blocks[j][m][lane], sum);
+      for (int m = kWarp; m > j; --m) sum = multiply_blocks(y[m], exchange.blocks[j][m][lane], sum);
       y[j] = multiply_blocks(sum, exchange.blocks[j][j][lane]);
     }
-    result[j][0] = scale_to_bf16(y[j].x, beta.x);
-    result[j][1] = scale_to_bf16(y[j].y, beta.y);
-    result[j][2] = scale_to_bf16(y[j].z, beta.x);
-    result[j][3] = scale_to_bf16(y[j].w, beta.y);
-  }
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      result[j][0] = j > kWarp ? 0 : scale_to_bf16(y[j].x, beta.x);
+      result[j][1] = j > kWarp ? 0 : scale_to_bf16(y[j].y, beta.y);
+      result[j][2] = j > kWarp ? 0 : scale_to_bf16(y[j].z, beta.x);
+      result[j][3] = j > kWarp ? 0 : scale_to_bf16(y[j].w, beta.y);
+    }
+  });
+}
+
+/// Both. The four warps meet on named barrier `barrier`, and all are done with `exchange` on
+/// return.
+__device__ inline void solve(uint32_t (&result)[4][4], const float (&gram)[32], float2 beta,
+                             Exchange& exchange, int barrier) {
+  const uint4 diagonal = start(gram, beta, exchange);
+  named_barrier_sync(barrier, 128);
+  finish(result, diagonal, beta, exchange);
   named_barrier_sync(barrier, 128);
 }
 

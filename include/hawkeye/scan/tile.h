@@ -33,6 +33,16 @@ __device__ inline void fence_fragments(Fragments<kSteps>& a) {
 /// The warp's place in its group of four: it holds accumulator rows 16 * warp to 16 * warp + 15.
 __device__ inline int warp_in_group() { return threadIdx.x / 32 % 4; }
 
+/// Calls `body.template operator()<place>()` with the same place, so that each warp of a triangular
+/// matrix runs only what its rows need.
+__device__ __forceinline__ void by_place_in_group(auto body) {
+  const int warp = warp_index() % 4;
+  if (warp == 3) return body.template operator()<3>();
+  if (warp == 2) return body.template operator()<2>();
+  if (warp == 1) return body.template operator()<1>();
+  body.template operator()<0>();
+}
+
 /// Rounds an accumulator to BF16, padding it with zeros to a whole step.
 template <int kCount>
 __device__ inline Fragments<(kCount + 7) / 8> to_fragments(const float (&d)[kCount]) {

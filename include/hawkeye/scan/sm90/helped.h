@@ -30,7 +30,7 @@ class Helped : public Recurrence<H, 2 * kChunk, true, true> {
   __device__ static void read_gates(Pipeline& pipeline, const ScanTask& task, int chunk) {
     const float2 sums = StepGates(task, chunk).sums(task, chunk);
     pipeline.give_gates(chunk, [&](Stage& /*stage*/) {
-      if constexpr (kDecays) Base::decays_of(chunk).set(sums);
+      if constexpr (kDecays) pipeline.notes[chunk % kStages].set(sums);
     });
   }
 
@@ -45,11 +45,13 @@ class Helped : public Recurrence<H, 2 * kChunk, true, true> {
     auto& pipeline = dynamic_shared<Pipeline>();
     if (threadIdx.x == 0) pipeline.init();
     cluster_sync();
+    grid_dependency_wait();
+    grid_launch_dependents();
     const int group = warpgroup_index(), barrier = 1 + group;
     Stage& stage = pipeline.stages[group];
     Mbarrier& loaded = pipeline.keys_loaded[group];
     const auto by_one = [](auto act) {
-      if (warp_index() % 4 == 0 && elect_one()) act();
+      if (warp_index() % 4 == kMover && elect_one()) act();
       __syncwarp();
     };
     const auto load = [&](int chunk) {
@@ -63,36 +65,49 @@ class Helped : public Recurrence<H, 2 * kChunk, true, true> {
     ChunkTile* const results = &stage.values;
     Parcel* const parcels =
         reinterpret_cast<Parcel*>(arguments(task).summaries) + blockIdx.x / kBlocks * kParcels;
-    // Each warp has its own, in blocks that the solve leaves alone.
-    auto& sums = reinterpret_cast<DecaySums*>(stage.exchange.blocks[3])[warp_in_group()];
+    auto& gates = Base::gates_in(stage);
+    const auto hand_over = [&](int chunk) {
+      pipeline.scanned[group].wait(Ring<kStages>::after(chunk).phase ^ 1);
+      deliver(parcels[chunk % kParcels], stage.scores, pipeline.ready[group]);
+    };
     by_one([&] { load(group); });
-    StepGates gates(task, group);
+    StepGates coming(task, group);
+    const auto give_gates = [&](int chunk) {
+      if (warp_index() % 4 != kGatekeeper) return;
+      if constexpr (kDecays) gates.sums.pairs[lane_index()] = coming.sums(task, chunk);
+      gates.strengths[lane_index()] = coming.strengths(task, chunk);
+      coming = StepGates(task, chunk + kStages);
+    };
+    give_gates(group);
+    named_barrier_sync(barrier, kWarpgroupThreads);
     uint32_t phase = 0;
 #pragma unroll 1
     for (int chunk = group; chunk < task.chunks; chunk += kStages, phase ^= 1) {
-      if constexpr (kDecays) sums.pairs[lane_index()] = gates.sums(task, chunk);
-      const float2 strengths = gates.of_rows(task, chunk);
-      __syncwarp();
+      const float2 strengths = gates.strengths_of_rows();
       loaded.wait(phase);
       Base::apply_features(stage, arguments(task).hooks, barrier);
       float gram[32];
-      const Fragments<4> scores = Base::find_products(gram, stage, sums, task);
+      const Fragments<4> scores = Base::find_products(gram, stage, gates.sums, task);
+      const uint4 diagonal = delta_solve::start(gram, strengths, stage.exchange);
+      by_one([] { tma_store_wait(); });
       named_barrier_sync(barrier, kWarpgroupThreads);
-      by_one([&] { load(chunk + kStages); });
-      gates = StepGates(task, chunk + kStages);
+      by_one([&] {
+        load(chunk + kStages);
+        if (chunk >= kStages) hand_over(chunk - kStages);  // Not sooner: its store takes long.
+      });
+      give_gates(chunk + kStages);
       Fragments<4> solver;
-      delta_solve::solve(solver.step, gram, strengths, stage.exchange, barrier);
+      delta_solve::finish(solver.step, diagonal, strengths, stage.exchange);
       store_tile(results[0], scores);
       store_tile(results[1], solver);
       fence_proxy_async();
       named_barrier_sync(barrier, kWarpgroupThreads);
       by_one([&] {
-        Parcel* const parcel = parcels + chunk % kParcels;
-        bulk_store(parcel, shared_address(results), sizeof(Parcel));
+        bulk_store(parcels + chunk % kParcels, shared_address(results), sizeof(Parcel));
         tma_store_commit();
+        if (chunk + kStages < task.chunks) return;
         tma_store_wait();
-        pipeline.scanned[group].wait(phase ^ 1);
-        deliver(*parcel, stage.scores, pipeline.ready[group]);
+        hand_over(chunk);
       });
     }
     // The block must outlive its copies, and the last arrivals on its barriers.
@@ -100,32 +115,32 @@ class Helped : public Recurrence<H, 2 * kChunk, true, true> {
   }
 
  private:
+  /// Warps of a helping warpgroup. They do their errands while the others finish the solve.
+  static constexpr int kGatekeeper = 0, kMover = 1;
+
   /// Lane l has steps 2 l and 2 l + 1 of a chunk. Nothing waits for the loads before their use.
   class StepGates {
    public:
     __device__ StepGates(const ScanTask& task, int chunk) {
       const H& hooks = arguments(task).hooks;
       const auto at = [&](int offset) { return Base::nearest(task, chunk, offset); };
-      strengths_ = {hooks.strength(at(row())), hooks.strength(at(row() + 8))};
+      strengths_ = {hooks.strength(at(2 * lane_index())), hooks.strength(at(2 * lane_index() + 1))};
       if constexpr (kDecays)
         logs_ = {hooks.log_decay(at(2 * lane_index())), hooks.log_decay(at(2 * lane_index() + 1))};
     }
 
     __device__ float2 sums(const ScanTask& task, int chunk) const {
-      return DecaySums::add_up(inside(logs_, task, kChunk * chunk + 2 * lane_index(), 1));
+      return DecaySums::add_up(inside(logs_, task, chunk));
     }
 
-    /// The strengths of this lane's rows of an accumulator.
-    __device__ float2 of_rows(const ScanTask& task, int chunk) const {
-      return inside(strengths_, task, kChunk * chunk + row(), 8);
+    __device__ float2 strengths(const ScanTask& task, int chunk) const {
+      return inside(strengths_, task, chunk);
     }
 
    private:
-    __device__ static int row() { return 16 * warp_in_group() + lane_index() / 4; }
-
-    __device__ static float2 inside(float2 pair, const ScanTask& task, int step, int apart) {
-      return {step < task.arguments.steps ? pair.x : 0,
-              step + apart < task.arguments.steps ? pair.y : 0};
+    __device__ static float2 inside(float2 pair, const ScanTask& task, int chunk) {
+      const int left = task.arguments.steps - kChunk * chunk - 2 * lane_index();
+      return {left > 0 ? pair.x : 0, left > 1 ? pair.y : 0};
     }
 
     float2 strengths_, logs_ = {};

@@ -27,7 +27,8 @@ LaunchShape helped_shape(const Problem& problem) {
   return {.grid = static_cast<unsigned>(problem.batch * problem.heads * Helped<H>::kBlocks),
           .block = kScanThreads,
           .shared_bytes = sizeof(ScanPipeline<Helped<H>>),
-          .cluster = Helped<H>::kBlocks};
+          .cluster = Helped<H>::kBlocks,
+          .overlap_previous = true};
 }
 
 template <typename H, Tuning kTuning>

@@ -18,9 +18,9 @@
 //   kKeyBytes, load_keys()     the copies of q and k
 //   prepare(), scan()          the two roles
 //   kHasGates, read_gates()    optional: the role of the three warps
+//   Notes                      optional: a little more for each stage, with no tile's alignment
 //   kHelpers, kHelpBytes       optional: further blocks of the cluster, which also learn when a
-//   stage
-//                              is free, and what they then copy into it
+//                              stage is free, and what they then copy into it
 #ifndef HAWKEYE_SCAN_SM90_MAINLOOP_H
 #define HAWKEYE_SCAN_SM90_MAINLOOP_H
 
@@ -62,6 +62,17 @@ concept ReadsGates = Op::kHasGates;
 template <typename Op>
 concept IsHelped = Op::kHelpers > 0;
 
+template <typename Op>
+struct NotesOf {
+  struct Type {};
+};
+
+template <typename Op>
+  requires requires { typename Op::Notes; }
+struct NotesOf<Op> {
+  using Type = typename Op::Notes;
+};
+
 /// Each barrier has one phase per use of its stage. No stage needs an "empty" barrier: the next
 /// loads are issued only after `scanned`.
 template <typename Op>
@@ -73,6 +84,7 @@ struct ScanPipeline {
   Mbarrier keys_loaded[Op::kStages];  ///< Their copy, and an arrival for the gates.
   Mbarrier ready[Op::kStages];        ///< The values' copy, and one arrival per preparing warp.
   Mbarrier scanned[Op::kStages];      ///< One arrival per scanning warp of the cluster.
+  typename NotesOf<Op>::Type notes[Op::kStages];
 
   /// By a warp: calls write(stage) once the chunk's stage is free, for the preparers to read.
   __device__ void give_gates(int chunk, auto write) {
@@ -102,6 +114,12 @@ struct ScanPipeline {
     const auto at = Ring<Op::kStages>::after(chunk);
     ready[at.stage].wait(at.phase);
     return stages[at.stage];
+  }
+
+  /// Whether `acquire` would not have to wait. If so, it need not be called.
+  __device__ bool is_ready(int chunk) {
+    const auto at = Ring<Op::kStages>::after(chunk);
+    return ready[at.stage].has_ended(at.phase);
   }
 
   /// Once this warp's wgmmas on the chunk are done, and its output is written.
@@ -199,11 +217,15 @@ __device__ __forceinline__ void run_scan(const ScanArguments& arguments, unsigne
     prefetch_tensor_map(arguments.k);
     prefetch_tensor_map(arguments.v);
   }
-  if constexpr (!Op::kOutputs) grid_launch_dependents();
   if constexpr (Op::kCluster > 1) {
     cluster_sync();
   } else {
     __syncthreads();
+  }
+  // A pass after the segments' sums may start beside them, and waits only where it reads them.
+  if (!Op::kOutputs || gridDim.y == 1) {
+    grid_dependency_wait();
+    grid_launch_dependents();
   }
 
   const int role = warpgroup_index();
@@ -265,7 +287,7 @@ LaunchShape scan_shape(dim3 grid) {
           .block = kScanThreads,
           .shared_bytes = sizeof(ScanPipeline<Op>),
           .cluster = Op::kCluster,
-          .overlap_previous = Op::kOutputs && grid.y > 1};
+          .overlap_previous = true};
 }
 
 template <typename Op, typename Arguments>

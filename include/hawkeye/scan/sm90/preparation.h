@@ -8,6 +8,8 @@
 #include <hawkeye/scan/sm90/key_decays.h>
 #include <hawkeye/scan/sm90/segments.h>
 
+#include <type_traits>
+
 namespace hawkeye::families::scan::sm90 {
 
 template <typename H, int kSize, bool kWithOutputs, bool kMulticast>
@@ -21,6 +23,8 @@ struct Preparation {
   static constexpr int kStages = 4, kPreparers = 1;
   static constexpr int kCluster = kMulticast ? kTiles : 1;
   static constexpr int kKeyBytes = (kOutputs ? 2 : 1) * kTiles * sizeof(ChunkTile);
+
+  using Notes = ChunkDecays<std::conditional_t<kDelta, StepFactors, SplitFactors>>;
 
   struct Stage {
     ChunkTile queries[kTiles], keys[kTiles], values, scores;
@@ -62,10 +66,9 @@ struct Preparation {
       sums =
           DecaySums::add_up(own_pair([](const auto& hooks, At at) { return hooks.log_decay(at); }));
     pipeline.give_gates(chunk, [&](Stage& stage) {
-      if constexpr (kDelta)
-        reinterpret_cast<float2*>(gates_in(stage).strengths)[lane_index()] = strengths;
+      if constexpr (kDelta) gates_in(stage).strengths[lane_index()] = strengths;
       if constexpr (kByKey || kDecays) gates_in(stage).sums.pairs[lane_index()] = sums;
-      if constexpr (kDecays) decays_of(chunk).set(sums);
+      if constexpr (kDecays) pipeline.notes[chunk % kStages].set(sums);
     });
   }
 
@@ -82,7 +85,13 @@ struct Preparation {
 
   struct Gates {
     DecaySums sums;
-    float strengths[kChunk];
+    float2 strengths[kChunk / 2];
+
+    /// This lane's two, in an accumulator.
+    __device__ float2 strengths_of_rows() const {
+      const float* own = &strengths->x + 16 * warp_in_group() + lane_index() / 4;
+      return {own[0], own[8]};
+    }
   };
 
   /// In a block that the solve leaves alone until its last barrier.
@@ -92,12 +101,6 @@ struct Preparation {
 
   __device__ static auto& arguments(const ScanTask& task) {
     return static_cast<const Arguments<H, kSize>&>(task.arguments);
-  }
-
-  /// Apart from the stages, whose tiles leave no gaps.
-  __device__ static Decays& decays_of(uint32_t chunk) {
-    __shared__ Decays decays[kStages];
-    return decays[chunk % kStages];
   }
 
   /// A step of a chunk, or the last one if that is past the end.
@@ -143,38 +146,45 @@ struct Preparation {
     decays.save(stage.by_key.factors);
   }
 
-  /// Returns the scores. Under the delta rule, `gram` gets k k^T, with the decays too.
+  /// Returns the scores. Under the delta rule, `gram` gets what the solve needs of k k^T, with the
+  /// decays too.
   __device__ __forceinline__ static Fragments<4> find_products(float (&gram)[32],
                                                                const Stage& stage,
                                                                const DecaySums& sums,
                                                                const ScanTask& task) {
-    float scores[32], factors[32];
+    float scores[32];
     wgmma_fence();
     if constexpr (kDelta) issue_product(gram, stage.keys, stage.keys);
     if constexpr (kOutputs) issue_product(scores, stage.queries, stage.keys);
     wgmma_commit();
-    constexpr bool kScales = kDecays && (kDelta || kOutputs);
-    if constexpr (kScales) {
-      // The branch is always taken. Without it, ptxas moves this work behind the wait.
-      if (task.arguments.heads > 0) sums.between(factors);
-    }
     wgmma_wait<0>();
     if constexpr (kDelta) fence_registers(gram);
     if constexpr (kOutputs) fence_registers(scores);
+    Fragments<4> rounded;
+    by_place_in_group([&]<int kWarp>() __attribute__((always_inline)) {
 #pragma unroll
-    for (int i = 0; i < 32; ++i) {
-      if constexpr (kScales && kDelta) gram[i] *= factors[i];
-      if constexpr (kScales && kOutputs) scores[i] *= factors[i];
-    }
-    if constexpr (!kOutputs) return {};
-    mask_future(scores);
-    return to_fragments(scores);
+      for (int block = 0; block < 4; ++block) {
+        const bool has_scores = kOutputs && block <= kWarp, has_gram = kDelta && block >= kWarp;
+        float own[8] = {};
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int element = 8 * block + i;
+          const float factor =
+              kDecays && (has_gram || has_scores) ? sums.between<kWarp>(element) : 1;
+          if (has_gram) gram[element] *= factor;
+          if (has_scores) own[i] = is_future<kWarp>(element) ? 0 : scores[element] * factor;
+        }
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          rounded.step[block][i] = has_scores ? pack_bf16(own[2 * i], own[2 * i + 1]) : 0;
+      }
+    });
+    return rounded;
   }
 
   __device__ __forceinline__ static void prepare_by_step(Stage& stage, const ScanTask& task,
                                                          int barrier) {
-    const float* own = gates_in(stage).strengths + 16 * warp_in_group() + lane_index() / 4;
-    const float2 strengths = kDelta ? float2{own[0], own[8]} : float2{};
+    const float2 strengths = kDelta ? gates_in(stage).strengths_of_rows() : float2{};
     float gram[32];
     const Fragments<4> scores = find_products(gram, stage, gates_in(stage).sums, task);
     if constexpr (kOutputs) store_tile(stage.scores, scores);

@@ -21,28 +21,34 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
   using Base = Preparation<H, kSize, kWithOutputs, kMulticast>;
 
  public:
-  using Base::arguments, Base::decays_of, Base::kByKey, Base::kDecays, Base::kDelta, Base::kOutputs,
-      Base::kTiles;
-  using typename Base::Stage;
+  using Base::arguments, Base::kByKey, Base::kDecays, Base::kDelta, Base::kOutputs, Base::kTiles;
+  using typename Base::Notes, typename Base::Stage;
 
   /// Every matrix here is transposed: its rows are value columns.
-  __device__ static void scan(auto& pipeline, const ScanTask& task) {
+  __device__ static void scan(auto& shared, const ScanTask& task) {
+    auto& pipeline = with_kept_address(shared);
     State state = {};
     load_state(state, task);
     fence_registers(state);
-    Rounded rounded = to_fragments(state);
     float decay = 1;
-    for (int chunk = 0; chunk < task.chunks; ++chunk) {
-      Stage& stage = pipeline.acquire(chunk);
-      if constexpr (kDecays) decay *= decays_of(chunk).whole();
+    bool is_ready = false;
+    for (uint32_t chunk = 0; static_cast<int>(chunk) < task.chunks; ++chunk) {
+      wgmma_wait<0>();  // None is under way, but ptxas forgets that here, and would wait later.
+      if (!is_ready) pipeline.acquire(chunk);
+      Stage& stage = pipeline.stages[chunk % Base::kStages];
+      const Notes& decays = pipeline.notes[chunk % Base::kStages];
+      const Rounded rounded = to_fragments(state);
+      if constexpr (kDecays && !kOutputs) decay *= decays.whole();
       if constexpr (kByKey) decay *= stage.by_key.factors.of_key[threadIdx.x % kSize];
       if constexpr (kDelta) {
-        correct(state, rounded, stage, decays_of(chunk), arguments(task).scale);
+        correct(state, rounded, stage, decays, arguments(task).scale);
       } else {
-        add(state, rounded, stage, decays_of(chunk), arguments(task).scale);
+        add(state, rounded, stage, decays, arguments(task).scale);
       }
+      is_ready = pipeline.is_ready(chunk + 1);
+      wgmma_wait<0>();
+      fence_registers(state);
       pipeline.release(chunk);
-      rounded = to_fragments(state);
     }
     save_state(state, decay, task);
   }
@@ -50,6 +56,13 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
  private:
   using State = float[kSize / 2];
   using Rounded = Fragments<kSize / 16>;
+
+  /// In a cluster, ptxas would find the address anew in every chunk, from a slow special register.
+  template <typename T>
+  __device__ static T& with_kept_address(T& shared) {
+    return *static_cast<T*>(
+        __cvta_shared_to_generic(__shfl_sync(kAllLanes, shared_address(&shared), 0)));
+  }
 
   __device__ static int sequence(const ScanTask& task) {
     return task.batch * task.arguments.heads + task.head;
@@ -98,7 +111,7 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
     }
   }
 
-  __device__ __forceinline__ static void forget(State& state, const Decays& decays) {
+  __device__ __forceinline__ static void forget(State& state, const Notes& decays) {
     if constexpr (kDecays) {
       const float whole = decays.whole();
 #pragma unroll
@@ -115,10 +128,17 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
   }
 
   /// Once the product of the state and the queries is done.
-  __device__ __forceinline__ static void age(float (&out)[32], const Decays& decays) {
+  __device__ __forceinline__ static void age(float (&out)[32], const LaneFactors& since_start) {
     fence_registers(out);
-    if constexpr (kDecays) decays.since_start.scale(out);
+    if constexpr (kDecays) since_start.scale(out);
     fence_registers(out);
+  }
+
+  /// Beside the update, which follows the local product.
+  __device__ __forceinline__ static void write_out(float (&out)[32], Stage& stage, float scale) {
+    wgmma_wait<1>();
+    fence_registers(out);
+    store_transposed(stage.values, to_fragments(out, scale));
   }
 
   __device__ __forceinline__ static void issue_recall(float (&d)[32], const Rounded& rounded,
@@ -135,76 +155,63 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
     wgmma_commit();
   }
 
-  /// A chunk that writes its values as they are.
+  /// A chunk that writes its values as they are. Like `correct`, it leaves the update under way.
   __device__ __forceinline__ static void add(State& state, const Rounded& rounded, Stage& stage,
-                                             const Decays& decays, float scale) {
+                                             const Notes& decays, float scale) {
     float out[32];
-    if constexpr (kOutputs) issue_recall(out, rounded, stage.queries);
     const Fragments<4> values = load_transposed(stage.values);
+    if constexpr (kOutputs) issue_recall(out, rounded, stage.queries);
     Fragments<4> lasting = values;
-    if constexpr (kDecays) {
-#pragma unroll
-      for (int i = 0; i < 16; ++i) {
-        uint32_t& pair = lasting.step[i / 4][i % 4];
-        const float2 value = unpack_bf16(pair), factor = decays.until_end.of_pair(i);
-        pair = pack_bf16(value.x * factor.x, value.y * factor.y);
-      }
-    }
+    if constexpr (kDecays) lasting = decays.until_end.scaled(values);
     fence_fragments(lasting);
     forget(state, decays);
     if constexpr (kByKey) {
       stage.by_key.factors.scale(state);
       fence_registers(state);
     }
-    if constexpr (kOutputs) wgmma_wait<0>();
-    issue_update(state, lasting, stage);
     if constexpr (kOutputs) {
-      age(out, decays);
+      wgmma_wait<0>();
+      age(out, decays.since_start.of_lane());
       issue_local(out, values, stage);
     }
-    wgmma_wait<0>();
-    fence_registers(state);
-    if constexpr (kOutputs) {
-      fence_registers(out);
-      store_transposed(stage.values, to_fragments(out, scale));
-    }
+    issue_update(state, lasting, stage);
+    if constexpr (kOutputs) write_out(out, stage, scale);
   }
 
   /// A chunk of the delta rule. What is not on the way from one state to the next runs beside a
   /// product.
   __device__ __forceinline__ static void correct(State& state, const Rounded& rounded, Stage& stage,
-                                                 const Decays& decays, float scale) {
-    float recalled[32], out[32], writes[32];
+                                                 const Notes& decays, float scale) {
+    float recalled[32], out[32], writes[32], errors[32];
     issue_recall(recalled, rounded, stage.keys);
+    const Fragments<4> values = finds_transition() ? Fragments<4>{} : load_transposed(stage.values);
+    const LaneFactors since_start = decays.since_start.of_lane();
     if constexpr (kOutputs) issue_recall(out, rounded, stage.queries);
-    Fragments<4> errors = finds_transition() ? Fragments<4>{} : load_transposed(stage.values);
+    from_fragments(errors, values);
     wgmma_wait<kOutputs>();
     fence_registers(recalled);
-    if constexpr (kDecays) decays.since_start.scale(recalled);
-    subtract(errors, recalled);
+#pragma unroll
+    for (int i = 0; i < 32; ++i)
+      errors[i] = fmaf(-recalled[i], kDecays ? since_start[i] : 1, errors[i]);
+    const Fragments<4> rounded_errors = to_fragments(errors);
 
     wgmma_fence();
-    issue_product(writes, errors, &stage.solver);
+    issue_product(writes, rounded_errors, &stage.solver);
     wgmma_commit();
     if constexpr (kOutputs) {
       wgmma_wait<1>();
-      age(out, decays);
+      age(out, since_start);
     }
+    const LaneFactors until_end = decays.until_end.of_lane();
     forget(state, decays);
     wgmma_wait<0>();
     fence_registers(writes);
     const Fragments<4> rounded_writes = to_fragments(writes);
 
     if constexpr (kOutputs) issue_local(out, rounded_writes, stage);
-    if constexpr (kDecays) decays.until_end.scale(writes);
+    if constexpr (kDecays) until_end.scale(writes);
     issue_update(state, kDecays ? to_fragments(writes) : rounded_writes, stage);
-    if constexpr (kOutputs) {
-      wgmma_wait<1>();
-      fence_registers(out);
-      store_transposed(stage.values, to_fragments(out, scale));
-    }
-    wgmma_wait<0>();
-    fence_registers(state);
+    if constexpr (kOutputs) write_out(out, stage, scale);
   }
 };
 
