@@ -11,7 +11,7 @@ int longest_walk(const SplitSchedule& schedule, int tiles) {
   std::vector<int> visits(tiles * schedule.steps), finishers(tiles);
   int longest = 0;
   for (int worker = 0; worker < schedule.workers; ++worker) {
-    int walked = 0, next_piece = worker;
+    int walked = 0, next_piece = worker, last = -1;
     for (int position = 0;; ++position) {
       const WorkItem item = schedule.item(worker, position);
       if (item.kind == WorkItem::kDone) break;
@@ -21,12 +21,13 @@ int longest_walk(const SplitSchedule& schedule, int tiles) {
         if (split != next_piece) return -1;
         next_piece += schedule.helpers;
       } else {
-        ++finishers.at(item.tile);
+        ++finishers.at(last = item.tile);
       }
       for (int i = 0; i < item.steps; ++i)
         ++visits.at(item.tile * schedule.steps + item.first_step + i);
       walked += item.steps;
     }
+    if (max(schedule.last_tile(worker), -1) != last) return -1;
     longest = max(longest, walked);
   }
   const bool once =

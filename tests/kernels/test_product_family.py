@@ -118,6 +118,8 @@ def emulated(tmp_path_factory):
     ("op", "tuning", "shapes"),
     [
         ("Plain", ".width = 256", [Shape(130, 520, 712), Shape(1, 13, 8)]),
+        # Over 32 tiles for each cluster, of which every other has half tiles with no row.
+        pytest.param("Plain", ".width = 64", [Shape(320, 8, 8, batch=35)], marks=pytest.mark.slow),
         pytest.param(
             "Gelu",
             ".reread = true",

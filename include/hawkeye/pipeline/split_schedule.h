@@ -55,6 +55,11 @@ struct SplitSchedule {
   /// helpers.
   __host__ __device__ int split_index(int tile) const { return tile - rounds * workers; }
 
+  /// The last that a worker owns, or a negative number.
+  __host__ __device__ int last_tile(int worker) const {
+    return worker < helpers ? (rounds - 1) * workers + worker : rounds * workers + worker - helpers;
+  }
+
   /// Pieces come before a helper's last whole tile: in time for their owners, and late enough that
   /// the helper stays in step with its neighbours, which share operands in L2, until then.
   __host__ __device__ WorkItem item(int worker, int position) const {

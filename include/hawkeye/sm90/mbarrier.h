@@ -46,18 +46,6 @@ class Mbarrier {
         : "memory");
   }
 
-  /// Whether `wait` would pass at once.
-  __device__ bool has_ended(uint32_t parity) {
-    int ended;
-    asm volatile(
-        "{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, "
-        "p;}"
-        : "=r"(ended)
-        : "r"(address()), "r"(parity)
-        : "memory");
-    return ended;
-  }
-
   __device__ uint32_t address() const { return shared_address(&state_); }
 
  private:

@@ -47,6 +47,16 @@ __device__ __forceinline__ void produce(const Tiling& tiling, const Operands& op
     if (item.kind == WorkItem::kDone) break;
     const Tile tile = tiling.locate<Config>(item.tile);
     const bool backwards = runs_backwards(tiling, item.tile);
+    if (position == 0) {
+      // The divisions above, and the way to memory, overlap the end of the previous kernel.
+      if constexpr (requires { &Operands::prefetch_step; }) {
+        constexpr int kAhead = 4;
+#pragma unroll 1
+        for (int step = 0; step < min(kAhead, item.steps); ++step)
+          operands.prefetch_step(tile, tiling.width, (item.first_step + step) * Config::kStepDepth);
+      }
+      grid_dependency_wait();
+    }
 #pragma unroll 1
     for (int step = item.first_step; step < item.first_step + item.steps;
          ++step, at.advance(stages)) {
@@ -180,9 +190,9 @@ __device__ __forceinline__ int consume(const Tiling& tiling, bool first_pass, Co
   }
 }
 
-/// For every thread. Returns once the barriers are ready and the previous kernel has ended.
+/// For every thread. Returns once the barriers are ready.
 template <typename Config, typename Operands>
-__device__ __forceinline__ Shared<Config::kCluster>& set_up(const Operands& operands) {
+__device__ __forceinline__ Shared<Config::kCluster>& set_up_early(const Operands& operands) {
   auto& shared = dynamic_shared<Shared<Config::kCluster>>();
   if (threadIdx.x == 0) {
     shared.ring.init();
@@ -194,6 +204,13 @@ __device__ __forceinline__ Shared<Config::kCluster>& set_up(const Operands& oper
     operands.prefetch_maps();
   }
   cluster_sync_relaxed();
+  return shared;
+}
+
+/// The same, once the previous kernel has ended too. `multiply` waits for that itself.
+template <typename Config, typename Operands>
+__device__ __forceinline__ Shared<Config::kCluster>& set_up(const Operands& operands) {
+  auto& shared = set_up_early<Config>(operands);
   grid_dependency_wait();
   grid_launch_dependents();
   return shared;
@@ -209,17 +226,25 @@ __device__ __forceinline__ void multiply(const Tiling& tiling, const Operands& o
     setmaxnreg_increase<kConsumerRegisters>();
     const int warp = warp_index() - 4;
     ConsumerState state{warp, Slots(shared.staged(warp * kWarpRows))};
+    // Found now, while there is nothing else to do.
+    const int last = tiling.schedule.last_tile(Config::worker());
+    if (last >= 0 && lane_index() == 0) shared.last_tiles[warp] = tiling.locate<Config>(last);
+    __syncwarp();
+    grid_dependency_wait();
+    grid_launch_dependents();
     make_passes<Config>(shared, [&](bool first) __attribute__((always_inline)) {
-      const int last = consume<Config>(tiling, first, state, shared);
-      if (last >= 0)
-        finish_last_tile<Config>(tiling, epilogue, tiling.locate<Config>(last), state, shared);
+      if (consume<Config>(tiling, first, state, shared) >= 0)
+        finish_last_tile<Config>(tiling, epilogue, Tile{shared.last_tiles[warp]}, state, shared);
       return state.outgrown;
     });
   } else {
     setmaxnreg_decrease<504 - kConsumers * kConsumerRegisters>();
     const int warp = warp_index();
     Position at;
-    if (warp < kEpilogueWarps) StagingTurns::mark_free();
+    if (warp < kEpilogueWarps) {
+      StagingTurns::mark_free();
+      grid_dependency_wait();
+    }
     make_passes<Config>(shared, [&](bool first) __attribute__((always_inline)) {
       if (warp < kEpilogueWarps) {
         finish_tiles<Config>(tiling, epilogue, first, warp, shared);

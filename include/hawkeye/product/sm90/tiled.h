@@ -56,6 +56,7 @@ struct Product {
   }
 
   __device__ auto& set_up() const { return sm90::set_up<Config>(operands); }
+  __device__ auto& set_up_early() const { return sm90::set_up_early<Config>(operands); }
 
   __device__ __forceinline__ void multiply(Shared<Config::kCluster>& shared) const {
     sm90::multiply<Config>(tiling, operands, *this, shared);
@@ -84,7 +85,11 @@ struct Product {
 
 template <typename Product>
 __global__ void __launch_bounds__(kThreads, 1) kernel(const __grid_constant__ Product product) {
-  product.multiply(product.set_up());
+  if constexpr (requires { product.set_up_early(); }) {
+    product.multiply(product.set_up_early());
+  } else {
+    product.multiply(product.set_up());
+  }
 }
 
 template <typename Op, Tuning kTuning>

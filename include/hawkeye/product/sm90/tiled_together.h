@@ -51,7 +51,7 @@ struct TiledTogether<kTuning, Together<First, Rest...>> {
                   launch_shape<Config>(all.tiling.schedule.workers, kTuning.overlap), call, all);
   }
 
-  __device__ auto& set_up() const { return sm90::set_up<Config>(*this); }
+  __device__ auto& set_up_early() const { return sm90::set_up_early<Config>(*this); }
 
   __device__ __forceinline__ void multiply(Shared<Config::kCluster>& shared) const {
     sm90::multiply<Config>(tiling, *this, *this, shared);
@@ -63,6 +63,10 @@ struct TiledTogether<kTuning, Together<First, Rest...>> {
 
   __device__ void load(Stage stage, const Tile& tile, int width, int k, Mbarrier& full) const {
     operands[tiles.member_of(tile.across)].load(stage, own_tile(tile), width, k, full);
+  }
+
+  __device__ void prefetch_step(const Tile& tile, int width, int k) const {
+    operands[tiles.member_of(tile.across)].prefetch_step(own_tile(tile), width, k);
   }
 
   __device__ void prefetch(const Tile& tile, int thread) const {

@@ -125,7 +125,10 @@ struct Tiling {
 
   template <typename Config>
   __device__ Tile locate(int index) const {
-    const auto [down, across] = banded_tile<Config::kBand>(index, row_tiles, column_tiles);
+    // In a single round all tiles run together, and plain rows are about 1% faster.
+    const auto [down, across] = row_tiles * column_tiles <= schedule.workers
+                                    ? banded_tile<1>(index, row_tiles, column_tiles)
+                                    : banded_tile<Config::kBand>(index, row_tiles, column_tiles);
     const int batch = static_cast<uint32_t>(down) / batch_row_tiles;
     const int block = (down - batch * batch_row_tiles) * Config::kCluster + Config::rank();
     const int span = width / Config::kWeights;
