@@ -60,7 +60,8 @@ class AttentionHook : public Hook {
     }
     if (const NodeId sinks = attention_.input_for("sinks"); sinks >= 0) {
       const Index head = Index::of(terms_.coordinate("head", Varies::kNever), query_.shape[1]);
-      add_function("float sink(int head)", element(sinks, broadcast({head}, flow_[sinks].shape)));
+      add_function(parts_, "float sink(int head)",
+                   element(sinks, broadcast({head}, flow_[sinks].shape)));
     }
     return assemble(parts_);
   }
@@ -72,13 +73,6 @@ class AttentionHook : public Hook {
 
   void set_flag(const char* name, bool value) {
     parts_.constants.push_back(fmt::format("static constexpr bool {} = {};", name, value));
-  }
-
-  void add_function(const std::string& head, TermId term, Body::Types types = Body::Types::kNamed) {
-    Body body(terms_, cover_.names(), {term}, types);
-    body.add("return {0};", term);
-    parts_.functions.push_back(body.as_function(head));
-    parts_.roots.push_back(term);
   }
 
   TermId at_element(NodeId id) { return element(id, broadcast(at_, flow_[id].shape)); }
@@ -111,7 +105,7 @@ class AttentionHook : public Hook {
     if (first.page != last.page || first.page_keys != last.page_keys) return;
     parts_.constants.push_back(
         fmt::format("static constexpr int kPageKeys = {};", first.page_keys));
-    add_function("int64_t page(int batch, int index)", first.page);
+    add_function(parts_, "int64_t page(int batch, int index)", first.page);
     for (auto& [id, paged] : found) {
       paged.view.buffer = cover_.need(paged.cache);
       paged_[id] = paged.view;
@@ -247,7 +241,7 @@ class AttentionHook : public Hook {
       return terms_[id].text.find("at.query") != std::string::npos;
     };
     if (std::ranges::none_of(used, sees_query)) set_flag("kMaskSeesQuery", false);
-    add_function("auto visible(auto at)", by_tiles, Body::Types::kDeduced);
+    add_function(parts_, "auto visible(auto at)", by_tiles, Body::Types::kDeduced);
     return rest;
   }
 
@@ -264,11 +258,11 @@ class AttentionHook : public Hook {
     const TermId slope = is_backward() && score >= 0 ? at_element(attention_.input_for("slope"))
                                                      : terms_.number(1, Kind::kFloat);
     if (staged_row_ >= 0) {
-      add_function(fmt::format("const {}* staged_row(auto at)", staged_type_), staged_row_);
+      add_function(parts_, fmt::format("const {}* staged_row(auto at)", staged_type_), staged_row_);
     }
     if (term == logit) return;
-    add_function("float score(auto at, float logit)", term);
-    if (is_backward()) add_function("float slope(auto at, float logit)", slope);
+    add_function(parts_, "float score(auto at, float logit)", term);
+    if (is_backward()) add_function(parts_, "float slope(auto at, float logit)", slope);
   }
 
   const std::vector<NodeId>& heads_;

@@ -215,6 +215,13 @@ TermId Hook::load(const Buffer& buffer, const Index& place) {
                 Varies::kNever);
 }
 
+void Hook::add_function(Parts& parts, const std::string& head, TermId term, Body::Types types) {
+  Body body(terms_, cover_.names(), {term}, types);
+  body.add("return {0};", term);
+  parts.functions.push_back(body.as_function(head));
+  parts.roots.push_back(term);
+}
+
 Launch Hook::assemble(const Parts& parts) {
   std::set<std::string> used;
   for (const TermId id : reachable(terms_, parts.roots))

@@ -50,6 +50,9 @@ class Hook {
     std::vector<TermId> roots;
   };
   Launch assemble(const Parts& parts);
+  /// One that returns `term`.
+  void add_function(Parts& parts, const std::string& head, TermId term,
+                    Body::Types types = Body::Types::kNamed);
   /// Promises the range of the size that picks the main loop, so that no other is compiled.
   void bound(Parts& parts, std::string_view noun, const Size& size) const;
 

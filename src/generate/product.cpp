@@ -110,10 +110,7 @@ class ProductHook : public RunHook {
     const Coordinates at = coordinates(flow_[result.value].shape);
     const TermId place =
         indexer_.term_of(scattered_place(*this, terms_, indexer_, flow_, result, at));
-    Body body(terms_, cover_.names(), {place});
-    body.add("return {0};", place);
-    parts.functions.push_back(body.as_function("int64_t place(auto& at)"));
-    parts.roots.push_back(place);
+    add_function(parts, "int64_t place(auto& at)", place);
   }
 
   /// What one element adds to its row's result.

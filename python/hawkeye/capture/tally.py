@@ -32,7 +32,8 @@ class RegionTally:
         for spread, tensor in zip(self._spreads, inputs, strict=True):
             spread.see(tensor)
         sizes = op.sizes_of(inputs)
-        dtype = op.region.autocast or value_of([*op.region.outputs, op.region.nodes[-1]][0]).dtype
+        result = next(iter(op.region.outputs), op.region.nodes[-1])
+        dtype = op.region.autocast or value_of(result).dtype
         self._floor_us += floor_us(op.work(sizes), op.region.device, dtype)
         return self._stretches[tuple(op.rounded(sizes).values())]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch.fx import Node
 
-from .kinds import Kind, kind_of, name_of, shares_memory, tensors_of, value_of
+from .kinds import Kind, is_static, kind_of, name_of, shares_memory, tensors_of, value_of
 
 # On the CPU a kernel has no way to refuse a place that is out of range, and no launch to save.
 DEVICES = ("cuda",)
@@ -31,10 +31,6 @@ class CacheWrite:
                 copies[node] = write.graph.node_copy(node, lambda each: copies.get(each, each))
                 write.replace_input_with(node, copies[node])
         return list(copies.values())
-
-
-def _is_static(node: Node) -> bool:
-    return all(type(size) is int for tensor in tensors_of(node) for size in tensor.shape)
 
 
 def _path_to_write(result: Node, is_free: Callable[[Node], bool]) -> list[Node]:
@@ -76,7 +72,7 @@ def cache_write(
     axis, whole, picks = write.args[1], value_of(cache), value_of(index)
     if cache.op != "placeholder" or type(axis) is not int or whole.device.type not in DEVICES:
         return None
-    if not all(map(_is_static, write.all_input_nodes)) or value_of(result).requires_grad:
+    if not all(map(is_static, write.all_input_nodes)) or value_of(result).requires_grad:
         return None
     if picks.ndim != 1 or len(picks) > _MOST_PLACES or axis % whole.ndim == whole.ndim - 1:
         return None

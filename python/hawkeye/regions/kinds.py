@@ -58,6 +58,10 @@ def tensors_of(node: Node) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(value_of(node)) if isinstance(leaf, torch.Tensor)]
 
 
+def is_static(node: Node) -> bool:
+    return all(type(size) is int for tensor in tensors_of(node) for size in tensor.shape)
+
+
 def shares_memory(a: Any, b: Any) -> bool:
     return isinstance(a, torch.Tensor) and a.untyped_storage() is b.untyped_storage()
 

@@ -7,7 +7,7 @@ from torch._inductor.inductor_prims import force_stride_order
 from torch.fx import Node
 
 from .cutting import Region
-from .kinds import Kind, kind_of, shares_memory, tensors_of, value_of
+from .kinds import Kind, is_static, kind_of, shares_memory, tensors_of, value_of
 from .layout import is_dense
 
 
@@ -23,7 +23,7 @@ def _can_be_stored(node: Node) -> bool:
     value = value_of(node)
     if node.op not in ("call_function", "call_method") or kind_of(node) is Kind.BARRIER:
         return False
-    return is_dense(value) and not value.requires_grad and all(type(n) is int for n in value.shape)
+    return is_dense(value) and not value.requires_grad and is_static(node)
 
 
 def shared_inputs(regions: list[Region]) -> list[Node]:
