@@ -14,6 +14,7 @@ namespace {
 constexpr bool kMulticast = true;  // tune: false, true
 constexpr int kFirstPercent = 72;  // tune: 72, 80, 100
 constexpr scan::Tuning kTuning{.multicast = kMulticast, .first_percent = kFirstPercent};
+constexpr scan::Tuning kSaving = scan::with_exact_state(kTuning);
 
 struct GatedDeltaNet {
   const float* g;
@@ -26,7 +27,9 @@ struct GatedDeltaNet {
 }  // namespace
 
 extern "C" size_t hawkeye_workspace(const hawkeye_call* call) {
-  return scan::workspace<GatedDeltaNet, kTuning>(scan::problem_of(call));
+  const scan::Problem problem = scan::problem_of(call);
+  return call->n_out == 2 ? scan::workspace<GatedDeltaNet, kSaving>(problem)
+                          : scan::workspace<GatedDeltaNet, kTuning>(problem);
 }
 
 extern "C" int hawkeye_run(const hawkeye_call* call) {
@@ -42,5 +45,6 @@ extern "C" int hawkeye_run(const hawkeye_call* call) {
   if (resumes) problem.first_state = data<float>(call->in[5]);
   if (saves) problem.last_state = data<float>(call->out[1]);
   const GatedDeltaNet hooks{.g = data<float>(call->in[3]), .beta = data<bf16>(call->in[4])};
-  return scan::run<kTuning>(hooks, problem, call, call->workspace);
+  return saves ? scan::run<kSaving>(hooks, problem, call, call->workspace)
+               : scan::run<kTuning>(hooks, problem, call, call->workspace);
 }

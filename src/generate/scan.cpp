@@ -20,7 +20,9 @@ class ScanHook : public Hook {
     parts_ = {.family = "scan",
               .name = scan_.input_for("strength") >= 0 ? "delta" : "linear",
               .base = "scan::Hooks",
-              .tuning = "kScanTuning",
+              .tuning = scan_.attributes.value("exact_state", false)
+                            ? "scan::with_exact_state(kScanTuning)"
+                            : "kScanTuning",
               .problem = {".batch = " + scan_.shape[0].text(), ".steps = " + scan_.shape[1].text(),
                           ".heads = " + scan_.shape[2].text(), ".size = " + scan_.shape[3].text(),
                           ".scale = " + terms_[scale].text, ".q = " + operand("query"),
@@ -60,11 +62,7 @@ class ScanHook : public Hook {
     const NodeId id = scan_.input_for(role);
     if (id < 0) return;
     forget_elements();
-    const TermId term = element(id, broadcast(at_, flow_[id].shape));
-    Body body(terms_, cover_.names(), {term});
-    body.add("return {0};", term);
-    parts_.functions.push_back(body.as_function("float " + head));
-    parts_.roots.push_back(term);
+    add_function(parts_, "float " + head, element(id, broadcast(at_, flow_[id].shape)));
   }
 
   const Value& scan_;

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from op_text import generate, shortcomings
-from scan_ops import SCAN_OPS
+from scan_ops import SCAN_OPS, resumed
 from test_emulated_kernels import emulator as emulator
 from test_generated_kernels import check
 
@@ -44,9 +44,19 @@ def test_what_is_nearly_a_scan_is_not_taken_for_one(hawkeye, right, other):
 
 
 @pytest.mark.slow
-def test_a_float32_state_passes_with_the_limits_that_the_warning_names(hawkeye):
-    op = SCAN_OPS[QUICK]
-    op = dataclasses.replace(op, forward=op.forward.replace("state.to(dtype)", "state"))
+def test_a_float32_state_is_found_again_only_where_the_limits_ask_for_it(hawkeye):
+    op = hawkeye.write("op.py", SCAN_OPS["float32_state_that_forgets_at_once"].text())
+    for run, flags in {"exact": [], "rounded": ["--norm-tolerance", "0.0078"]}.items():
+        done = hawkeye("optimize", op, "--arch", "sm_90", "--compile-only", "--out", run, *flags)
+        sources = [file.read_text() for file in (hawkeye.folder / run).rglob("*.cu")]
+        assert sources, done.stderr
+        assert any("with_exact_state" in source for source in sources) == (run == "exact")
+        assert "limits" not in done.stderr
+
+
+@pytest.mark.slow
+def test_a_state_of_float32_keys_passes_with_the_limits_that_the_warning_names(hawkeye):
+    op = resumed("F.normalize(k.float(), dim=-1)", 1, 70, 1, 64, is_delta=False)
     flags = hawkeye.write("op.py", op.text()), "--arch", "sm_90", "--json"
     found = hawkeye("inspect", *flags).json
     limits = re.findall(r"--\w+-tolerance [\d.]*\d", " ".join(found["warnings"]))

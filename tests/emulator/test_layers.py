@@ -14,7 +14,8 @@ KERNELS = ROOT / "reference_kernels"
 # The emulated chip cuts one narrow head into segments, and one wide head in two.
 SPLIT, HALVED = {"B": 1, "T": 800, "H": 1, "D": 64}, {"B": 1, "T": 520, "H": 1, "D": 128}
 WHOLE = {"B": 1, "T": 70, "H": 3, "D": 128}
-# Under the delta rule a third block prepares for this head, and uses its parcels again.
+# Under the delta rule a third block prepares for this head, unless the last state is wanted. It
+# uses its parcels again.
 HELPED = HALVED | {"T": 700}
 
 
@@ -40,8 +41,20 @@ def test_gated_deltanet_carries_a_state_and_survives_any_decay(emulator):
         inputs = [q, k, v, g, beta, torch.randn(1, sizes["H"], sizes["D"], sizes["D"])]
         exact = step_by_step(*inputs)
         results = emulator.run(library, inputs, [v, inputs[-1]], seed)
-        for result, expected in zip(results, exact, strict=True):
-            assert (result - expected).norm() <= 6e-3 * expected.norm()
+        for result, expected, limit in zip(results, exact, [6e-3, 1e-5], strict=True):
+            assert (result - expected).norm() <= limit * expected.norm()
+    (helped,) = emulator.run(library, inputs, [v], seed)
+    assert (helped - exact[0]).norm() <= 6e-3 * exact[0].norm()
+
+
+def test_the_last_state_stays_exact_when_keys_are_alike(emulator):
+    library = emulator.build_shipped(KERNELS / "gated_deltanet/sm_90.cu")
+    (q, k, v, g, beta), _, _ = draw(KERNELS / "gated_deltanet/op.py", SPLIT | {"T": 200})
+    k = torch.nn.functional.normalize(k[:, :1] + k / 8, dim=-1)
+    inputs = [q, k, v, g / 500, beta.sqrt(), torch.randn(1, 1, 64, 64)]
+    _, state = emulator.run(library, inputs, [v, inputs[-1]], seed=0)
+    _, expected = step_by_step(*inputs)
+    assert (state - expected).norm() <= 1e-5 * expected.norm()
 
 
 @pytest.mark.slow
@@ -65,7 +78,9 @@ def test_experts_may_be_empty_or_take_several_tiles(emulator):
     (x, experts, weights, gate_up, down), like, _ = draw(KERNELS / "moe_swiglu/op.py", sizes)
     experts[:, 0], experts[:, 1] = 1, torch.tensor([0, 3, -1]).repeat(50)
     experts[:5, 1] = 4
-    for seed, chosen in enumerate([experts, torch.full_like(experts, 5)]):
+    # Groups that end at the middle of a tile, and just past it.
+    halves = torch.tensor([0] * 64 + [2] * 65 + [4] * 171).view_as(experts)
+    for seed, chosen in enumerate([experts, torch.full_like(experts, 5), halves]):
         gate, up = torch.einsum("tw,egw->teg", x.double(), gate_up.double()).chunk(2, -1)
         each = torch.einsum("teh,ewh->tew", torch.nn.functional.silu(gate) * up, down.double())
         shares = ((chosen[..., None] == torch.arange(5)) * weights[..., None]).sum(1)

@@ -1,5 +1,7 @@
 """Scans, as people spell them: as a masked product, by chunks, and step by step."""
 
+import dataclasses
+
 from op_text import Op
 
 SIZES = "B, T, H, D = {}, {}, {}, {}"
@@ -54,6 +56,17 @@ STEP_BY_STEP = """
     return (F.rms_norm(torch.stack(out, 1), (D,), eps=1e-5) * F.silu(gate.float())).to(v.dtype)
     """
 
+RESUMED = """
+    k, out = {keys}, []
+    decay, beta = (a.float() + 6).sigmoid(), b.float().sigmoid()
+    for t in range(q.shape[1]):
+        state = state * decay[:, t, :, None, None]
+        state = state + k[:, t, ..., None] * ({writes})[:, :, None]
+        out.append(torch.einsum("bhk,bhkv->bhv", q[:, t].float(), state))
+    return torch.stack(out, 1).to(v.dtype), state
+    """
+DELTA_WRITES = 'beta[:, t, :, None] * (v[:, t] - torch.einsum("bhk,bhkv->bhv", k[:, t], state))'
+
 PROJECTED = """
     q, k, v = (F.linear(x, w).unflatten(-1, (H, D)).transpose(1, 2).float() for w in (q, k, v))
     logs = F.logsigmoid(F.linear(x, gates).float() + 3).cumsum(1).mT[..., None]
@@ -72,6 +85,20 @@ def by_key(batch, steps, heads, size, softness, ranges=()):
     return Op(inputs, CHUNKED_BY_KEY, "rows + scan + rows", constants, list(ranges))
 
 
+def with_float32_state(op):
+    forward = op.forward.replace("state.to(dtype)", "state")
+    return dataclasses.replace(op, forward=forward, launches="rows + scan")
+
+
+def resumed(keys, batch, steps, heads, size, is_delta=True):
+    """It takes a state and returns the last, both in float32."""
+    inputs = operands(scale=size**-0.5) | {"state": "draw(B, H, D, D)"}
+    inputs |= dict.fromkeys("ab", "draw(B, T, H, dtype=bf16)")
+    writes = DELTA_WRITES if is_delta else "v[:, t].float()"
+    forward = RESUMED.format(keys=keys, writes=writes)
+    return Op(inputs, forward, "scan", SIZES.format(batch, steps, heads, size))
+
+
 SCAN_OPS = {
     "parallel_retention": Op(
         operands("B, H, T, D") | {"gamma": "1 - 2 ** (-5.0 - torch.arange(H))"},
@@ -83,6 +110,10 @@ SCAN_OPS = {
     "gated_linear_attention": by_key(1, 140, 2, 128, 16, ["T=1..300", "B=1..3"]),
     "gated_linear_attention_in_segments": by_key(1, 790, 1, 64, 400),
     "gated_linear_attention_that_forgets_at_once": by_key(1, 70, 1, 128, 0.2),
+    "float32_state_by_key": with_float32_state(by_key(1, 530, 1, 64, 100)),
+    "float32_state_that_forgets_at_once": with_float32_state(by_key(1, 70, 1, 128, 0.2)),
+    "float32_state_of_retention": resumed("k.float() * D**-0.5", 1, 530, 1, 128, is_delta=False),
+    "float32_state_with_a_feature": resumed("torch.tanh(9 * k.float()) / 12", 1, 150, 2, 128),
     "gated_delta_layer": Op(
         operands()
         | dict.fromkeys("ab", "draw(B, T, H, dtype=bf16)")

@@ -28,3 +28,20 @@ def test_it_is_correct(hawkeye, name):
     terms = ["--arch", kernel.stem, "--set", sizes, "--baseline", "none", "--json"]
     verdict = hawkeye("eval", kernel.parent / "op.py", kernel, *terms).json
     assert verdict.get("status") == "correct", verdict.get("reason", verdict)
+
+
+@pytest.mark.parametrize("sizes", ["B=2,T=8192,H=16", "B=1,T=5000,H=3", "B=5,T=300,H=31,D=64"])
+def test_gated_deltanet_returns_a_state_within_the_limits_of_float32(hawkeye, sizes):
+    source = (KERNELS / "gated_deltanet/op.py").read_text()
+    for old, new in [
+        ("beta: torch.Tensor\n", "beta: torch.Tensor, state\n"),
+        ("q.new_zeros(*q.shape[:2], k.shape[-1], v.shape[-1])", "state.to(wide)"),
+        (".contiguous().to(dtype)", ".contiguous().to(dtype), state"),
+        ("beta.bfloat16()]", "beta.bfloat16(), torch.randn(B, H, D, D)]"),
+    ]:
+        assert old in source
+        source = source.replace(old, new)
+    op, kernel = hawkeye.write("op.py", source), KERNELS / "gated_deltanet/sm_90.cu"
+    verdict = hawkeye("eval", op, kernel, "--set", sizes, "--baseline", "none", "--json").json
+    assert verdict.get("status") == "correct", verdict.get("reason", verdict)
+    assert verdict["accuracy"][1]["norm_error"] < 5e-5

@@ -49,7 +49,15 @@ struct Tuning {
   /// Under the delta rule, in place of that cut in two: whether a third block works for a head of
   /// 128.
   bool helped = true;
+  /// Whether a second pass finds the last state, to FP32's limits. Otherwise it is as exact as the
+  /// outputs. Set it only for calls that want that state.
+  bool exact_state = false;
 };
+
+constexpr Tuning with_exact_state(Tuning tuning) {
+  tuning.exact_state = true;
+  return tuning;
+}
 
 struct Problem {
   int64_t batch, steps, heads;

@@ -36,7 +36,7 @@ __device__ inline int warp_in_group() { return threadIdx.x / 32 % 4; }
 /// Calls `body.template operator()<place>()` with the same place, so that each warp of a triangular
 /// matrix runs only what its rows need.
 __device__ __forceinline__ void by_place_in_group(auto body) {
-  const int warp = warp_index() % 4;
+  const int warp = warp_index() & 3;
   if (warp == 3) return body.template operator()<3>();
   if (warp == 2) return body.template operator()<2>();
   if (warp == 1) return body.template operator()<1>();
@@ -70,6 +70,17 @@ __device__ inline void from_fragments(float (&d)[8 * kSteps], const Fragments<kS
     const float2 pair = unpack_bf16(a.step[i / 4][i % 4]);
     d[2 * i] = pair.x, d[2 * i + 1] = pair.y;
   }
+}
+
+/// What rounding `d` to `high` lost.
+template <int kSteps>
+__device__ __forceinline__ Fragments<kSteps> low_part(const float (&d)[8 * kSteps],
+                                                      const Fragments<kSteps>& high) {
+  float lost[8 * kSteps];
+  from_fragments(lost, high);
+#pragma unroll
+  for (int i = 0; i < 8 * kSteps; ++i) lost[i] = d[i] - lost[i];
+  return to_fragments(lost);
 }
 
 /// a -= d, rounded once.

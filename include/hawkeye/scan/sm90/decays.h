@@ -43,6 +43,14 @@ struct StepFactors {
     for (int i = 0; i < 8; ++i) own.pairs[i] = pairs[4 * i + lane_index() % 4];
     return own;
   }
+
+  __device__ __forceinline__ void scale(float (&d)[32]) const { of_lane().scale(d); }
+
+  /// This lane's two, in an accumulator whose rows are steps.
+  __device__ float2 of_rows() const {
+    const float* own = &pairs->x + 16 * warp_in_group() + lane_index() / 4;
+    return {own[0], own[8]};
+  }
 };
 
 /// The same as sums of two BF16 numbers, which scale a BF16 pair in two instructions.

@@ -71,7 +71,7 @@ class ExactState : public Preparation<H, kSize, false, kMulticast> {
       from_fragments(writes,
                      Ends::finds_transition() ? Fragments<4>{} : load_transposed(stage.values));
       if constexpr (kDecays) {
-        notes.until_end.of_lane().scale(writes);
+        notes.until_end.scale(writes);
         decay *= notes.whole;
 #pragma unroll
         for (float& element : state) element *= notes.whole;

@@ -47,11 +47,11 @@ class Helped : public Recurrence<H, 2 * kChunk, true, true> {
     cluster_sync();
     grid_dependency_wait();
     grid_launch_dependents();
-    const int group = warpgroup_index(), barrier = 1 + group;
+    const int group = warpgroup_index(), barrier = 1 + group, place = warp_index() % 4;
     Stage& stage = pipeline.stages[group];
     Mbarrier& loaded = pipeline.keys_loaded[group];
-    const auto by_one = [](auto act) {
-      if (warp_index() % 4 == kMover && elect_one()) act();
+    const auto by_one = [&](auto act) {
+      if (place == kMover && elect_one()) act();
       __syncwarp();
     };
     const auto load = [&](int chunk) {
@@ -73,9 +73,9 @@ class Helped : public Recurrence<H, 2 * kChunk, true, true> {
     by_one([&] { load(group); });
     StepGates coming(task, group);
     const auto give_gates = [&](int chunk) {
-      if (warp_index() % 4 != kGatekeeper) return;
+      if (place != kGatekeeper) return;
       if constexpr (kDecays) gates.sums.pairs[lane_index()] = coming.sums(task, chunk);
-      gates.strengths[lane_index()] = coming.strengths(task, chunk);
+      gates.strengths.set(coming.strengths(task, chunk));
       coming = StepGates(task, chunk + kStages);
     };
     give_gates(group);
@@ -83,16 +83,22 @@ class Helped : public Recurrence<H, 2 * kChunk, true, true> {
     uint32_t phase = 0;
 #pragma unroll 1
     for (int chunk = group; chunk < task.chunks; chunk += kStages, phase ^= 1) {
-      const float2 strengths = gates.strengths_of_rows();
+      const float2 strengths = gates.strengths.of_rows();
       loaded.wait(phase);
       Base::apply_features(stage, arguments(task).hooks, barrier);
       float gram[32];
-      const Fragments<4> scores = Base::find_products(gram, stage, gates.sums, task);
+      const auto load_next = [&] {
+        if (place != kMover) return named_barrier_arrive(barrier + kStages, kWarpgroupThreads);
+        named_barrier_sync(barrier + kStages, kWarpgroupThreads);
+        by_one([&] { load(chunk + kStages); });
+      };
+      // Kept across the loop, the products' descriptors would not fit the registers.
+      const Fragments<4> scores =
+          Base::find_products(gram, at_opaque_address(stage), gates.sums, task, load_next);
       const uint4 diagonal = delta_solve::start(gram, strengths, stage.exchange);
       by_one([] { tma_store_wait(); });
       named_barrier_sync(barrier, kWarpgroupThreads);
       by_one([&] {
-        load(chunk + kStages);
         if (chunk >= kStages) hand_over(chunk - kStages);  // Not sooner: its store takes long.
       });
       give_gates(chunk + kStages);

@@ -14,6 +14,8 @@
 //   kPreparers                 warpgroups that prepare each chunk: 2, or 1 if they take turns
 //   kOutputs                   false for a pass that only sums each segment (scan/sm90/additive.h)
 //   kInOrder                   present if that pass must go forwards too
+//   kBesidePrevious            present if it may run beside the scan before it, which has the same
+//                              inputs. scan() then waits for that one before it ends
 //   chunk_in_time()            present if the scan takes the chunks in another order than time's
 //   kKeyBytes, load_keys()     the copies of q and k
 //   prepare(), scan()          the two roles
@@ -119,7 +121,14 @@ struct ScanPipeline {
   /// Whether `acquire` would not have to wait. If so, it need not be called.
   __device__ bool is_ready(int chunk) {
     const auto at = Ring<Op::kStages>::after(chunk);
-    return ready[at.stage].has_ended(at.phase);
+    int ended;
+    asm volatile(
+        "{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, "
+        "p;}"
+        : "=r"(ended)
+        : "r"(ready[at.stage].address()), "r"(at.phase)
+        : "memory");
+    return ended;
   }
 
   /// Once this warp's wgmmas on the chunk are done, and its output is written.
@@ -223,7 +232,9 @@ __device__ __forceinline__ void run_scan(const ScanArguments& arguments, unsigne
     __syncthreads();
   }
   // A pass after the segments' sums may start beside them, and waits only where it reads them.
-  if (!Op::kOutputs || gridDim.y == 1) {
+  if constexpr (requires { Op::kBesidePrevious; }) {
+    grid_launch_dependents();
+  } else if (!Op::kOutputs || gridDim.y == 1) {
     grid_dependency_wait();
     grid_launch_dependents();
   }

@@ -45,10 +45,7 @@ struct Preparation {
   }
 
   __device__ static void read_gates(auto& pipeline, const ScanTask& task, int chunk) {
-    const auto own_pair = [&](auto hook) {
-      return float2{gate(task, chunk, 2 * lane_index(), hook),
-                    gate(task, chunk, 2 * lane_index() + 1, hook)};
-    };
+    const auto own_pair = [&](auto hook) { return gate_pair(task, chunk, hook); };
     float2 strengths, sums;
     if constexpr (kByKey) {
       // The preparers read these. A sample, which is stored and not used, brings them into L2.
@@ -66,7 +63,7 @@ struct Preparation {
       sums =
           DecaySums::add_up(own_pair([](const auto& hooks, At at) { return hooks.log_decay(at); }));
     pipeline.give_gates(chunk, [&](Stage& stage) {
-      if constexpr (kDelta) gates_in(stage).strengths[lane_index()] = strengths;
+      if constexpr (kDelta) gates_in(stage).strengths.set(strengths);
       if constexpr (kByKey || kDecays) gates_in(stage).sums.pairs[lane_index()] = sums;
       if constexpr (kDecays) pipeline.notes[chunk % kStages].set(sums);
     });
@@ -85,13 +82,7 @@ struct Preparation {
 
   struct Gates {
     DecaySums sums;
-    float2 strengths[kChunk / 2];
-
-    /// This lane's two, in an accumulator.
-    __device__ float2 strengths_of_rows() const {
-      const float* own = &strengths->x + 16 * warp_in_group() + lane_index() / 4;
-      return {own[0], own[8]};
-    }
+    StepFactors strengths;
   };
 
   /// In a block that the solve leaves alone until its last barrier.
@@ -117,6 +108,12 @@ struct Preparation {
     const At at = nearest(task, chunk, offset);
     const float value = hook(arguments(task).hooks, at);
     return at.step == kChunk * (task.first_chunk + chunk) + offset ? value : 0;
+  }
+
+  /// At steps 2 l and 2 l + 1, for lane l.
+  __device__ __forceinline__ static float2 gate_pair(const ScanTask& task, int chunk, auto hook) {
+    return {gate(task, chunk, 2 * lane_index(), hook),
+            gate(task, chunk, 2 * lane_index() + 1, hook)};
   }
 
   __device__ __forceinline__ static void apply_features(Stage& stage, const H& hooks, int barrier) {
@@ -147,11 +144,12 @@ struct Preparation {
   }
 
   /// Returns the scores. Under the delta rule, `gram` gets what the solve needs of k k^T, with the
-  /// decays too.
+  /// decays too. Calls `once_read()` when this warp is done with q and k.
   __device__ __forceinline__ static Fragments<4> find_products(float (&gram)[32],
                                                                const Stage& stage,
                                                                const DecaySums& sums,
-                                                               const ScanTask& task) {
+                                                               const ScanTask& task,
+                                                               auto once_read) {
     float scores[32];
     wgmma_fence();
     if constexpr (kDelta) issue_product(gram, stage.keys, stage.keys);
@@ -160,6 +158,7 @@ struct Preparation {
     wgmma_wait<0>();
     if constexpr (kDelta) fence_registers(gram);
     if constexpr (kOutputs) fence_registers(scores);
+    once_read();
     Fragments<4> rounded;
     by_place_in_group([&]<int kWarp>() __attribute__((always_inline)) {
 #pragma unroll
@@ -184,9 +183,9 @@ struct Preparation {
 
   __device__ __forceinline__ static void prepare_by_step(Stage& stage, const ScanTask& task,
                                                          int barrier) {
-    const float2 strengths = kDelta ? gates_in(stage).strengths_of_rows() : float2{};
+    const float2 strengths = kDelta ? gates_in(stage).strengths.of_rows() : float2{};
     float gram[32];
-    const Fragments<4> scores = find_products(gram, stage, gates_in(stage).sums, task);
+    const Fragments<4> scores = find_products(gram, stage, gates_in(stage).sums, task, [] {});
     if constexpr (kOutputs) store_tile(stage.scores, scores);
     if constexpr (kDelta) {
       Fragments<4> solver;

@@ -11,14 +11,15 @@
 #define HAWKEYE_SCAN_SM90_RECURRENCE_H
 
 #include <hawkeye/scan/sm90/preparation.h>
+#include <hawkeye/scan/sm90/states.h>
 
 namespace hawkeye::families::scan::sm90 {
 
-/// Without kWithOutputs it only summarizes its segment (segments.h). Blocks with a blockIdx.z of 1
-/// then find the transition.
+/// Without kWithOutputs it only summarizes its segment (states.h).
 template <typename H, int kSize, bool kWithOutputs, bool kMulticast>
 class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
   using Base = Preparation<H, kSize, kWithOutputs, kMulticast>;
+  using Ends = States<H, kSize, kWithOutputs>;
 
  public:
   using Base::arguments, Base::kByKey, Base::kDecays, Base::kDelta, Base::kOutputs, Base::kTiles;
@@ -26,9 +27,10 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
 
   /// Every matrix here is transposed: its rows are value columns.
   __device__ static void scan(auto& shared, const ScanTask& task) {
-    auto& pipeline = with_kept_address(shared);
+    // In a cluster, ptxas would find the address anew in every chunk, from a slow special register.
+    auto& pipeline = at_opaque_address(shared);
     State state = {};
-    load_state(state, task);
+    Ends::load(state, arguments(task), task);
     fence_registers(state);
     float decay = 1;
     bool is_ready = false;
@@ -50,66 +52,12 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
       fence_registers(state);
       pipeline.release(chunk);
     }
-    save_state(state, decay, task);
+    Ends::save(state, decay, arguments(task), task);
   }
 
  private:
-  using State = float[kSize / 2];
+  using State = typename Ends::State;
   using Rounded = Fragments<kSize / 16>;
-
-  /// In a cluster, ptxas would find the address anew in every chunk, from a slow special register.
-  template <typename T>
-  __device__ static T& with_kept_address(T& shared) {
-    return *static_cast<T*>(
-        __cvta_shared_to_generic(__shfl_sync(kAllLanes, shared_address(&shared), 0)));
-  }
-
-  __device__ static int sequence(const ScanTask& task) {
-    return task.batch * task.arguments.heads + task.head;
-  }
-
-  __device__ static bool finds_transition() { return kDelta && !kOutputs && blockIdx.z == 1; }
-
-  /// Calls `use(element, value, key)`.
-  __device__ __forceinline__ static void for_each(State& state, const ScanTask& task, auto use) {
-    const int value = task.tile % kTiles * kChunk + 16 * warp_in_group() + lane_index() / 4;
-    const int key = lane_index() % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < kSize / 2; ++i)
-      use(state[i], value + i / 2 % 2 * 8, key + i / 4 * 8 + i % 2);
-  }
-
-  __device__ __forceinline__ static void load_state(State& state, const ScanTask& task) {
-    const auto& in = arguments(task);
-    if (finds_transition()) {
-      for_each(state, task, [](float& element, int value, int key) { element = value == key; });
-    } else if (kOutputs && blockIdx.y > 0) {
-      grid_dependency_wait();
-      const auto& before = in.summary(sequence(task), blockIdx.y - 1).written;
-      for_each(state, task,
-               [&](float& element, int value, int key) { element = __ldcg(&before[value][key]); });
-    } else if (blockIdx.y == 0 && in.first_state) {
-      const float* first = in.first_state + int64_t{sequence(task)} * kSize * kSize;
-      for_each(state, task,
-               [&](float& element, int value, int key) { element = first[key * kSize + value]; });
-    }
-  }
-
-  __device__ __forceinline__ static void save_state(State& state, float decay,
-                                                    const ScanTask& task) {
-    const auto& in = arguments(task);
-    if constexpr (!kOutputs) {
-      auto& summary = in.summary(sequence(task), blockIdx.y);
-      auto* to = finds_transition() ? summary.transition : summary.written;
-      for_each(state, task, [&](float element, int value, int key) { to[value][key] = element; });
-      if (!kDelta && task.tile % kTiles == 0 && threadIdx.x % kWarpgroupThreads < kSize)
-        summary.transition[0][threadIdx.x % kSize] = decay;
-    } else if (static_cast<int>(blockIdx.y) == in.summarized && in.last_state) {
-      float* last = in.last_state + int64_t{sequence(task)} * kSize * kSize;
-      for_each(state, task,
-               [&](float element, int value, int key) { last[key * kSize + value] = element; });
-    }
-  }
 
   __device__ __forceinline__ static void forget(State& state, const Notes& decays) {
     if constexpr (kDecays) {
@@ -184,7 +132,8 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
                                                  const Notes& decays, float scale) {
     float recalled[32], out[32], writes[32], errors[32];
     issue_recall(recalled, rounded, stage.keys);
-    const Fragments<4> values = finds_transition() ? Fragments<4>{} : load_transposed(stage.values);
+    const Fragments<4> values =
+        Ends::finds_transition() ? Fragments<4>{} : load_transposed(stage.values);
     const LaneFactors since_start = decays.since_start.of_lane();
     if constexpr (kOutputs) issue_recall(out, rounded, stage.queries);
     from_fragments(errors, values);

@@ -26,29 +26,35 @@ struct Arguments : ScanArguments {
   const float* first_state;
   float* last_state;
   Summary<H, kSize>* summaries;  ///< [batch, head, segment]
-  int summarized;                ///< Segments: all but the last.
+  int summarized;                ///< Segments: all but the last, or for an exact state all or none.
 
   __device__ auto& summary(int sequence, int segment) const {
     return summaries[int64_t{sequence} * summarized + segment];
   }
 };
 
-/// The segments' length in chunks. Their first pass takes at most one round of blocks.
+/// As many as fit one round of blocks. Under the delta rule a summary takes two of those.
 template <typename H>
-int segment_chunks(const Problem& problem, int first_percent) {
-  constexpr int kFewestChunks = 4, kMostSegments = 17;
+int most_segments(const Problem& problem, int unsummarized) {
+  constexpr int kFewestChunks = 4, kMost = 17;
   const int chunks = ceil_div(problem.steps, kChunk);
   const int room = sm_count() / (problem.batch * problem.heads * problem.size / kChunk);
-  const int segments =
-      min(min(HasStrength<H> ? room / 2 + 1 : room, chunks / kFewestChunks), kMostSegments);
-  if (segments == 2) return ceil_div(int64_t{chunks} * first_percent, 100);
-  return ceil_div(chunks, max(segments, 1));
+  return max(
+      min(min(HasStrength<H> ? room / 2 + unsummarized : room, chunks / kFewestChunks), kMost), 1);
+}
+
+/// The segments' length in chunks.
+template <typename H>
+int segment_chunks(const Problem& problem, int first_percent) {
+  const int chunks = ceil_div(problem.steps, kChunk), segments = most_segments<H>(problem, 1);
+  return segments == 2 ? ceil_div(int64_t{chunks} * first_percent, 100)
+                       : ceil_div(chunks, segments);
 }
 
 constexpr int kJoinedValues = 4;  ///< Rows of a state, in one block.
 
 /// A thread owns one element of the state. For the product, it takes a share of the depth instead,
-/// for all of the block's rows.
+/// for all of the block's rows. The end of the chain also goes to a `last_state`.
 template <typename H, int kSize>
 __global__ void __launch_bounds__(kJoinedValues* kSize)
     join_segments(const __grid_constant__ Arguments<H, kSize> in) {
@@ -86,6 +92,7 @@ __global__ void __launch_bounds__(kJoinedValues* kSize)
     }
     summary.written[value][key] = state;
   }
+  if (in.last_state) in.last_state[(int64_t{sequence} * kSize + key) * kSize + value] = state;
 }
 
 }  // namespace hawkeye::families::scan::sm90

@@ -39,6 +39,13 @@ __device__ __forceinline__ void map_elements(ChunkTile (&tiles)[kTiles], auto f)
   }
 }
 
+/// The same shared object. ptxas can neither move this nor compute it again. By a whole warp.
+template <typename T>
+__device__ inline T& at_opaque_address(T& shared) {
+  return *static_cast<T*>(
+      __cvta_shared_to_generic(__shfl_sync(kAllLanes, shared_address(&shared), 0)));
+}
+
 /// Step k of adjacent tiles, for a product that sums over their columns.
 __device__ inline uint64_t along_columns(const ChunkTile* tiles, int k) {
   return descriptor_k_major(shared_address(tiles)) + (k / 4 * sizeof(ChunkTile) + k % 4 * 32) / 16;
@@ -49,16 +56,16 @@ __device__ inline uint64_t along_time(const ChunkTile* tiles, int k) {
   return descriptor_mn_major(shared_address(tiles), sizeof(ChunkTile)) + k * 16 * 128 / 16;
 }
 
-/// Issues d = a b^T.
+/// Issues d = a b^T, or d += a b^T.
 template <int kTiles>
 __device__ inline void issue_product(float (&d)[32], const ChunkTile (&a)[kTiles],
-                                     const ChunkTile (&b)[kTiles]) {
+                                     const ChunkTile (&b)[kTiles], bool accumulate = false) {
 #pragma unroll
   for (int k = 0; k < 4 * kTiles; ++k)
-    wgmma_bf16(d, along_columns(a, k), along_columns(b, k), k > 0);
+    wgmma_bf16(d, along_columns(a, k), along_columns(b, k), accumulate || k > 0);
 }
 
-/// Issues d = a b^T, or d += a b^T.
+/// The same with a in registers.
 template <int kSteps>
 __device__ inline void issue_product(float (&d)[32], const Fragments<kSteps>& a, const ChunkTile* b,
                                      bool accumulate = false) {

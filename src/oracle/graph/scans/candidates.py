@@ -52,14 +52,27 @@ def values_of(
     return values
 
 
+def ends_a_loop(node: Node) -> bool:
+    return node.op == "concat" and len(node.inputs) > 2
+
+
 def mixed_nodes(roots: list[Node]) -> set[Node]:
     """Those that steps may have met in. The others are candidates for operands."""
     mixed: set[Node] = set()
     for node in ordered(roots):
-        joins_steps = node.op == "concat" and len(node.inputs) > 2
-        if node.op == "matmul" or node.is_opaque or joins_steps or mixed.intersection(node.inputs):
+        mixes = node.op == "matmul" or node.is_opaque or ends_a_loop(node)
+        if mixes or mixed.intersection(node.inputs):
             mixed.add(node)
     return mixed
+
+
+def parts_of_time(roots: list[Node], steps: int) -> set[Node]:
+    """Those that belong to some steps only. In a batch of one they look like a head's constants."""
+    timed: set[Node] = set()
+    for node in ordered(roots):
+        if steps in node.shape or timed.intersection(node.inputs):
+            timed.add(node)
+    return {node for node in timed if node.numel % steps}
 
 
 def laid_out(node: Node, sizes: Sizes, width: int) -> Iterator[tuple[bool, Node]]:

@@ -3,7 +3,7 @@
 import torch
 
 from .. import build
-from ..node import ELEMENTWISE, Node, attribute_to, cone, rewrite, substitute
+from ..node import ELEMENTWISE, Node, attribute_to, cone, ordered, rewrite, substitute
 from ..rules.algebra import simplify_elementwise, uncast
 from ..rules.masks import sunk
 from ..rules.views import simplify_view, under_views
@@ -29,7 +29,11 @@ def _with_feature(role: str, x: Node) -> dict[str, Node]:
     return {role: _rounded(x)}
 
 
-def with_scan(roots: list[Node], match: Match) -> list[Node]:
+def _is_bfloat16(x: Node) -> bool:
+    return uncast(under_views(x)[0]).dtype == torch.bfloat16
+
+
+def with_scan(roots: list[Node], match: Match, has_wide_limits: bool) -> list[Node]:
     """Where the values have their heads first, those count as the batch."""
     batch, steps, heads, size = match.sizes.shape
     heads_first = match.operands["value"].heads_first
@@ -42,6 +46,7 @@ def with_scan(roots: list[Node], match: Match) -> list[Node]:
         return _simplified([view], [])[0]
 
     views = {role: arranged(each.view) for role, each in match.operands.items()}
+    keys, values = views["key"], views["value"]
     query, key = (_with_feature(role, views.pop(role)) for role in ("query", "key"))
     inputs: dict[str, Node | None] = {
         "query": None,
@@ -54,7 +59,13 @@ def with_scan(roots: list[Node], match: Match) -> list[Node]:
     inputs["state"] = match.first_state and build.reshape(
         build.cast(match.first_state, torch.float32), state_shape
     )
-    scan = build.with_roles("scan", shape, inputs, scale=match.scale)
+    is_exact = (
+        not has_wide_limits
+        and match.last_state in ordered([root for root in roots if root.dtype == torch.float32])
+        and ("key_feature" in key or _is_bfloat16(keys))
+        and _is_bfloat16(values)
+    )
+    scan = build.with_roles("scan", shape, inputs, scale=match.scale, exact_state=is_exact)
     attribute_to(scan, match.result.node.source)
 
     old = match.result.node

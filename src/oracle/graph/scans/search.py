@@ -8,7 +8,16 @@ import torch
 
 from .. import build
 from ..node import Node, apply, ordered
-from .candidates import Candidate, Sizes, distinct, gate_views, laid_out, mixed_nodes, values_of
+from .candidates import (
+    Candidate,
+    Sizes,
+    distinct,
+    gate_views,
+    laid_out,
+    mixed_nodes,
+    parts_of_time,
+    values_of,
+)
 from .recurrence import recurrence
 
 HEAD_SIZES = (128, 64)
@@ -34,11 +43,14 @@ class Match:
         return {role: each.sample[:, :steps] for role, each in self.operands.items()}
 
 
+def _is_close(computed: torch.Tensor, wanted: torch.Tensor) -> bool:
+    return bool((computed - wanted).norm() < TOLERANCE * wanted.norm())
+
+
 def _factor(computed: torch.Tensor, wanted: torch.Tensor) -> float | None:
     """That takes one to the other, if any does."""
     factor = (computed * wanted).sum() / computed.square().sum()
-    is_close = (factor * computed - wanted).norm() < TOLERANCE * wanted.norm()
-    return float(f"{factor:.9g}") if is_close else None
+    return float(f"{factor:.9g}") if _is_close(factor * computed, wanted) else None
 
 
 def _scale(match: Match, steps: int | None = None) -> float | None:
@@ -56,14 +68,26 @@ def _with_role(match: Match, role: str, candidates: list[Candidate]) -> Iterator
         yield replace(match, operands=match.operands | {role: candidate})
 
 
-def _matches(bare: Match, gates: list[Candidate], decays: list[Candidate]) -> Iterator[Match]:
-    """From a state of zeros, the first step does not depend on the decay."""
+def _with_multiples(match: Match, role: str, operands: list[Candidate]) -> Iterator[Match]:
+    """The delta rule and the states tell an operand from its multiples."""
+    for each in operands:
+        if _factor(each.sample, match.operands[role].sample) is not None:
+            yield replace(match, operands=match.operands | {role: each})
+
+
+def _matches(
+    bare: Match, operands: list[Candidate], gates: list[Candidate], decays: list[Candidate]
+) -> Iterator[Match]:
+    """From a state of zeros, the first step depends on no decay, and on factors only as a whole."""
     for ruled in _with_role(bare, "strength", gates):
         if _scale(ruled, 1) is None:
             continue
-        for match in _with_role(ruled, "log_decay", decays):
-            if _scale(match, 3) is not None and (scale := _scale(match)):
-                yield replace(match, scale=scale)
+        for keyed in _with_multiples(ruled, "key", operands):
+            for match in _with_role(keyed, "log_decay", decays):
+                if _scale(match, 3) is not None and _scale(match):
+                    for each in _with_multiples(match, "value", operands):
+                        yield replace(each, scale=_scale(each) or 0)
+                    break
 
 
 def _decay_views(gates: list[Candidate]) -> Iterator[tuple[Node, bool, Node]]:
@@ -73,12 +97,14 @@ def _decay_views(gates: list[Candidate]) -> Iterator[tuple[Node, bool, Node]]:
             yield gate.node, gate.heads_first, view
 
 
-def _search(sizes: Sizes, plain: list[Node], mixed: list[Node], values: Values) -> Match | None:
-    def whole(nodes: list[Node]) -> list[Candidate]:
-        views = ((x, *each) for x in nodes for each in laid_out(x, sizes, sizes.size))
-        return distinct(views, values, scaled=True)
+def _search(sizes: Sizes, plain: list[Node], mixed: list[Node], values: Values) -> Iterator[Match]:
+    """They differ only in the factors of their keys and values."""
 
-    operands = whole(plain)[-MOST_OPERANDS:]
+    def whole(nodes: list[Node], scaled: bool = True) -> list[Candidate]:
+        views = ((x, *each) for x in nodes for each in laid_out(x, sizes, sizes.size))
+        return distinct(views, values, scaled)
+
+    operands, multiples = whole(plain)[-MOST_OPERANDS:], whole(plain, scaled=False)
     views = ((x, *each) for x in plain for each in gate_views(x, sizes))
     gates = distinct(views, values, scaled=False)[-MOST_GATES:]
     strengths = [gate for gate in gates if gate.view.shape[3] == 1]
@@ -89,26 +115,35 @@ def _search(sizes: Sizes, plain: list[Node], mixed: list[Node], values: Values) 
             itertools.product(operands, repeat=2) if _are_parallel(value, result) else ()
         ):
             bare = Match(sizes, result, {"query": query, "key": key, "value": value})
-            if match := next(_matches(bare, strengths, decays), None):
-                return match
-    return None
+            matches = _matches(bare, multiples, strengths, decays)
+            if first := next(matches, None):
+                return itertools.chain([first], matches)
+    return iter(())
 
 
-def _with_states(match: Match, roots: list[Node], inputs: Values, states: list[Node]) -> Match:
-    """Now with some of those inputs that could be a first state not zero."""
+def _with_states(
+    match: Match, others: Iterator[Match], roots: list[Node], inputs: Values, states: list[Node]
+) -> Match:
+    """The first that explains the states too. Now the input that could be the first is not zero."""
     shape = (match.sizes.batch, match.sizes.heads, match.sizes.size, match.sizes.size)
     ends = [root.inputs[0] for root in roots if root.op == "output" and root.shape == shape]
-    given = match.samples()
+    given = {}
     first_state = next((x for x in states if x.shape == shape), None)
+    if not (first_state or ends):
+        return match
     if first_state:
         inputs = {**inputs, first_state: torch.randn(shape)}
         given["state"] = inputs[first_state][-1:].double()
     values = values_of([match.result.view, *ends], inputs, ends)
-    outputs, state = recurrence(given)
-    if first_state and _factor(outputs, values[match.result.view][-1:]) is None:
-        return match
-    last_state = next((x for x in ends if _factor(state, values[x][-1:]) == 1), None)
-    return replace(match, first_state=first_state, last_state=last_state)
+    result = values[match.result.view][-1:]
+    for each in itertools.chain([match], others):
+        outputs, state = recurrence(each.samples() | given)
+        if _factor(outputs, result) is not None:
+            last_state = next((x for x in ends if _is_close(state, values[x][-1:])), None)
+            match = replace(each, first_state=first_state, last_state=last_state)
+            if last_state or not ends:
+                break
+    return match
 
 
 def find_scan(roots: list[Node], inputs: Values, batch: int, steps: int) -> Match | None:
@@ -127,11 +162,13 @@ def find_scan(roots: list[Node], inputs: Values, batch: int, steps: int) -> Matc
     states = [x for x in inputs if could_be_state(x)]
     inputs = {x: torch.zeros_like(t) if x in states else t for x, t in inputs.items()}
     values = values_of(roots, inputs, set(nodes))
-    plain = [x for x in nodes if x not in mixed]
+    unfit = mixed | parts_of_time(roots, steps)
+    plain = [x for x in nodes if x not in unfit]
     results = [x for x in nodes if x in mixed and x.numel % (batch * steps) == 0]
     last_axes = {x.shape[-1] for x in results if x.shape}
     for width in dict.fromkeys(x.numel // (batch * steps) for x in reversed(results)):
         for size in (size for size in HEAD_SIZES if width % size == 0 and size in last_axes):
-            if match := _search(Sizes(batch, steps, width // size, size), plain, results, values):
-                return _with_states(match, roots, inputs, states)
+            matches = _search(Sizes(batch, steps, width // size, size), plain, results, values)
+            if match := next(matches, None):
+                return _with_states(match, matches, roots, inputs, states)
     return None

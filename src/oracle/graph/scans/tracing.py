@@ -19,6 +19,7 @@ from ..probes import spans_of
 from ..recorder import input_nodes
 from ..sizes import Point
 from ..tracing import Trace
+from .candidates import ends_a_loop
 from .rewriting import with_scan
 from .search import find_scan
 
@@ -26,6 +27,7 @@ from .search import find_scan
 LENGTHS = ((192, 320), (384, 640), (19, 23))
 COUNTS = (2, 3, 5, 4, 7)  # For the other constants that vary, such as the batch.
 MOST_ELEMENTS = 1 << 32  # Over all the nodes of one trace.
+ROUNDED_STATE_ERROR = 5e-3  # In norm, when the scan's operands are rounded to BF16.
 
 
 def _may_have_a_scan(problem: Problem, roots: list[Node] | None) -> bool:
@@ -39,7 +41,7 @@ def _may_have_a_scan(problem: Problem, roots: list[Node] | None) -> bool:
     if not any(slot.dtype == torch.bfloat16 for slot in problem.outputs):
         return False
     nodes = ordered(roots or [])
-    is_looped = any(x.op == "concat" and len(x.inputs) > 2 for x in nodes)
+    is_looped = any(map(ends_a_loop, nodes))
     return roots is None or is_looped or sum(x.op == "matmul" for x in nodes) >= 2
 
 
@@ -62,7 +64,8 @@ def _short_graph(problem: Problem, time: Symbol, point: Point) -> Graph | None:
         return None
     values = dict(zip(leaves, inputs.tensors, strict=True))
     match = find_scan(roots, values, leaves[0].shape[0], steps)
-    return encode(leaves, with_scan(roots, match)) if match else None
+    has_wide_limits = (problem.request.norm_tolerance or 0) > ROUNDED_STATE_ERROR
+    return encode(leaves, with_scan(roots, match, has_wide_limits)) if match else None
 
 
 def _points(time: str, lengths: tuple[int, int], others: list[str]) -> list[Point]:
@@ -98,10 +101,11 @@ def _for_all_shapes(
     return generalize(graphs, points, sizes)
 
 
-def returns_a_wide_state(graph: Graph) -> bool:
-    """Such a result is held to float32's limits, which products of BF16 operands cannot meet."""
+def rounds_a_wide_state(graph: Graph) -> bool:
+    """Whether a float32 result gets a state that is only as exact as BF16."""
     wide = any(entry["op"] == "output" and entry["dtype"] == "float32" for entry in graph)
-    return wide and any(entry["op"] == "scan_state" for entry in graph)
+    is_exact = any(entry.get("attributes", {}).get("exact_state") for entry in graph)
+    return wide and not is_exact and any(entry["op"] == "scan_state" for entry in graph)
 
 
 def _along(problems: list[Problem], time: Symbol) -> Graph | None:
