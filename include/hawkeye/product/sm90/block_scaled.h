@@ -23,7 +23,10 @@ struct BlockScales {
 /// A kernel's parameter. With kInTurns, barriers make the warpgroups start their products in turn.
 template <typename Op, Tuning kTuning, bool kInTurns>
 struct BlockScaledProduct {
-  using Config = typename Product<Op, kTuning>::Config;
+  struct Config : Product<Op, kTuning>::Config {
+    static constexpr bool kMindsOneRound = false;
+  };
+
   static_assert(Config::kFp8 && Op::kWeights == 1 && !kReduces<typename Op::Results>);
   static_assert(kTuning.width == 2 * kScaleBlock && !kTuning.split);
 

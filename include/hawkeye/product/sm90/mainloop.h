@@ -30,6 +30,12 @@ __device__ inline bool runs_backwards(const Tiling& tiling, int tile) {
   return tile / tiling.schedule.workers % 2;
 }
 
+/// Before a thread reads or writes global memory. Only then may the next kernel start.
+__device__ inline void follow_previous_kernel() {
+  grid_dependency_wait();
+  grid_launch_dependents();
+}
+
 /// By the producer, at the end: the block must outlive the other blocks' last arrivals.
 template <int kCluster>
 __device__ __forceinline__ void drain(Shared<kCluster>& shared, Position at, int stages) {
@@ -49,13 +55,13 @@ __device__ __forceinline__ void produce(const Tiling& tiling, const Operands& op
     const bool backwards = runs_backwards(tiling, item.tile);
     if (position == 0) {
       // The divisions above, and the way to memory, overlap the end of the previous kernel.
-      if constexpr (requires { &Operands::prefetch_step; }) {
+      if constexpr (Config::kMindsOneRound && requires { &Operands::prefetch_step; }) {
         constexpr int kAhead = 4;
 #pragma unroll 1
         for (int step = 0; step < min(kAhead, item.steps); ++step)
           operands.prefetch_step(tile, tiling.width, (item.first_step + step) * Config::kStepDepth);
       }
-      grid_dependency_wait();
+      follow_previous_kernel();
     }
 #pragma unroll 1
     for (int step = item.first_step; step < item.first_step + item.steps;
@@ -211,8 +217,7 @@ __device__ __forceinline__ Shared<Config::kCluster>& set_up_early(const Operands
 template <typename Config, typename Operands>
 __device__ __forceinline__ Shared<Config::kCluster>& set_up(const Operands& operands) {
   auto& shared = set_up_early<Config>(operands);
-  grid_dependency_wait();
-  grid_launch_dependents();
+  follow_previous_kernel();
   return shared;
 }
 
@@ -230,8 +235,7 @@ __device__ __forceinline__ void multiply(const Tiling& tiling, const Operands& o
     const int last = tiling.schedule.last_tile(Config::worker());
     if (last >= 0 && lane_index() == 0) shared.last_tiles[warp] = tiling.locate<Config>(last);
     __syncwarp();
-    grid_dependency_wait();
-    grid_launch_dependents();
+    follow_previous_kernel();
     make_passes<Config>(shared, [&](bool first) __attribute__((always_inline)) {
       if (consume<Config>(tiling, first, state, shared) >= 0)
         finish_last_tile<Config>(tiling, epilogue, Tile{shared.last_tiles[warp]}, state, shared);
@@ -243,7 +247,7 @@ __device__ __forceinline__ void multiply(const Tiling& tiling, const Operands& o
     Position at;
     if (warp < kEpilogueWarps) {
       StagingTurns::mark_free();
-      grid_dependency_wait();
+      follow_previous_kernel();
     }
     make_passes<Config>(shared, [&](bool first) __attribute__((always_inline)) {
       if (warp < kEpilogueWarps) {
