@@ -12,7 +12,9 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-ROUNDS = 3
+# From idle, an H200's power control overshoots by up to a quarter, twice, within two seconds.
+SECONDS_TO_SETTLE = 3
+ROUNDS = 5
 SECONDS_A_TURN = 0.25
 COLD_ROUNDS = 11
 # The GPU idles so long before a cold call. That lets it rest, and the host get ahead.
@@ -73,8 +75,15 @@ def _turn(run: Run, device: str) -> float:
 
 
 def seconds_in_turns(runs: dict[str, Run], device: str) -> Times:
-    rounds = [{name: _turn(run, device) for name, run in runs.items()} for _ in range(ROUNDS + 1)]
-    return {name: statistics.median(each[name] for each in rounds[1:]) for name in runs}
+    def one_round() -> Times:
+        return {name: _turn(run, device) for name, run in runs.items()}
+
+    settled = time.perf_counter() + SECONDS_TO_SETTLE
+    one_round()
+    while device == "cuda" and time.perf_counter() < settled:
+        one_round()
+    rounds = [one_round() for _ in range(ROUNDS)]
+    return {name: statistics.median(each[name] for each in rounds) for name in runs}
 
 
 def cold_seconds(runs: dict[str, Run], device: str) -> Times:
