@@ -98,6 +98,8 @@ def main() -> None:
     parser.add_argument("cases", nargs="+", choices=CASES)
     parser.add_argument("--backends", default="eager,inductor,hawkeye")
     flags = parser.parse_args()
+    if "hawkeye" in flags.backends and "hawkeye" not in torch.compiler.list_backends():
+        parser.error("PyTorch does not know the backend. Install the package: pip install .")
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")
     share_the_device_lock()
     jobs = [(case, backend) for case in flags.cases for backend in flags.backends.split(",")]
