@@ -175,7 +175,8 @@ __global__ void __launch_bounds__(kScanThreads, 1)
     gradient_scans(const __grid_constant__ GradientScans all) {
   const unsigned run = kSideBySide ? Op::kTiles : gridDim.x / all.count;
   const TrainingArguments& arguments = all.scans[blockIdx.x / run % all.count];
-  if (!Op::kOutputs && arguments.order == Order::kByGroups) return;  // It needs no sums.
+  // It needs no sums. The next pass still counts on this one to outlast the previous kernel.
+  if (!Op::kOutputs && arguments.order == Order::kByGroups) return grid_dependency_wait();
   run_scan<Op>(arguments, blockIdx.x / (run * all.count) * run + blockIdx.x % run);
 }
 

@@ -10,7 +10,7 @@ from torch import nn
 from .errors import BadInput, MachineLacks, OracleError
 from .graph.flops import count_flops
 from .graph.node import Node
-from .graph.scans.tracing import rounds_a_wide_state, scan_graph
+from .graph.scans.tracing import admits_a_rounded_state, rounds_a_wide_state, scan_graph
 from .graph.tracing import Trace, trace_op
 from .graph.traffic import least_bytes
 from .op_file import constants_of
@@ -143,7 +143,7 @@ def _warnings(problem: Problem, trace: Trace) -> list[str]:
             f"The op has no graph, because {trace.untraced}. So {lack}"
             f"these are estimated from its operators and tensors: {guessed}."
         )
-    if rounds_a_wide_state(trace.with_scan or []) and not problem.request.norm_tolerance:
+    if rounds_a_wide_state(trace.with_scan or []) and not admits_a_rounded_state(problem.request):
         warnings.append(
             "The scan returns its last state in float32, which is judged by float32's limits. "
             "Our kernels round its float32 keys or values to BF16, and may be refused. Round them "

@@ -46,11 +46,12 @@ def test_what_is_nearly_a_scan_is_not_taken_for_one(hawkeye, right, other):
 @pytest.mark.slow
 def test_a_float32_state_is_found_again_only_where_the_limits_ask_for_it(hawkeye):
     op = hawkeye.write("op.py", SCAN_OPS["float32_state_that_forgets_at_once"].text())
-    for run, flags in {"exact": [], "rounded": ["--norm-tolerance", "0.0078"]}.items():
+    norm, element = ["--norm-tolerance", "0.0078"], ["--element-tolerance", "0.0625"]
+    for run, flags in {"exact": [], "half": norm, "rounded": norm + element}.items():
         done = hawkeye("optimize", op, "--arch", "sm_90", "--compile-only", "--out", run, *flags)
         sources = [file.read_text() for file in (hawkeye.folder / run).rglob("*.cu")]
         assert sources, done.stderr
-        assert any("with_exact_state" in source for source in sources) == (run == "exact")
+        assert any("with_exact_state" in source for source in sources) == (run != "rounded")
         assert "limits" not in done.stderr
 
 

@@ -232,6 +232,7 @@ __device__ __forceinline__ void run_scan(const ScanArguments& arguments, unsigne
     __syncthreads();
   }
   // A pass after the segments' sums may start beside them, and waits only where it reads them.
+  // So no block of the sums may end without this wait.
   if constexpr (requires { Op::kBesidePrevious; }) {
     grid_launch_dependents();
   } else if (!Op::kOutputs || gridDim.y == 1) {

@@ -11,6 +11,7 @@ import torch
 
 from ...op_file import constants_of
 from ...problem import CPU, Problem
+from ...request import OpRequest
 from ..encoding import Graph, encode
 from ..generalize import Symbol, choose_symbols, generalize, size_node, structure_of
 from ..joint import roots_of
@@ -27,7 +28,11 @@ from .search import find_scan
 LENGTHS = ((192, 320), (384, 640), (19, 23))
 COUNTS = (2, 3, 5, 4, 7)  # For the other constants that vary, such as the batch.
 MOST_ELEMENTS = 1 << 32  # Over all the nodes of one trace.
-ROUNDED_STATE_ERROR = 5e-3  # In norm, when the scan's operands are rounded to BF16.
+
+
+def admits_a_rounded_state(request: OpRequest) -> bool:
+    """Whether both limits are wide enough for a state whose operands were rounded to BF16."""
+    return (request.norm_tolerance or 0) >= 0.0078 and (request.element_tolerance or 0) >= 0.0625
 
 
 def _may_have_a_scan(problem: Problem, roots: list[Node] | None) -> bool:
@@ -64,7 +69,7 @@ def _short_graph(problem: Problem, time: Symbol, point: Point) -> Graph | None:
         return None
     values = dict(zip(leaves, inputs.tensors, strict=True))
     match = find_scan(roots, values, leaves[0].shape[0], steps)
-    has_wide_limits = (problem.request.norm_tolerance or 0) > ROUNDED_STATE_ERROR
+    has_wide_limits = admits_a_rounded_state(problem.request)
     return encode(leaves, with_scan(roots, match, has_wide_limits)) if match else None
 
 
