@@ -297,10 +297,18 @@ class RowsHook : public RunHook {
 
   TermId normalized(const Value& value, TermId each, const Coordinates& at) {
     TermId own = element(value.inputs[0], at);
-    if (value.op == "layer_norm") {
-      const TermId mean = terms_.named(mean_of(each, "sum"), "mean");
+    const auto center = [&](const std::string& sum, const std::string& name) {
+      const TermId mean = terms_.named(mean_of(each, sum), name);
       each = terms_.infix(each, "-", mean);
       own = terms_.infix(own, "-", mean);
+    };
+    if (value.op == "layer_norm") {
+      center("sum", "mean");
+      // In a row far from zero, the mean's rounding would show in FP32.
+      const auto is_16_bit = [](const Value& x) {
+        return x.dtype == "bfloat16" || x.dtype == "float16";
+      };
+      if (std::ranges::none_of(flow_.values, is_16_bit)) center("rest", "correction");
     }
     const TermId variance = mean_of(terms_.math("square", {each}), "squares");
     const TermId epsilon = terms_.number(value.attributes.at("eps"), Kind::kFloat);

@@ -14,6 +14,11 @@ ROWS_OPS = {
         "T = 33",
         ["T=1..70"],
     ),
+    "layer_norm_far_from_zero": Op(
+        {"x": "draw(6, 780)", "shift": "draw(1)"},
+        "return F.layer_norm(x.clamp(-1.5, 2) + shift, (780,))",
+        "rows",
+    ),
     "add_layer_norm_of_any_width": Op(
         {"x": "draw(5, N)", "r": "draw(5, N)", "w": "draw(N)", "b": "draw(N)"},
         "total = x + r\nreturn F.layer_norm(total, w.shape, w, b), total",

@@ -28,6 +28,7 @@ def learning(op, *names):
 ROWS = all_but(
     ROWS_OPS,
     "packed_nibbles",
+    "norm_into_pages",
     "optimizer_step",
     "update_from_other_places",
     "embedding_with_positions",

@@ -17,6 +17,4 @@ def test_random_graphs_verify(hawkeye, arch):
 
 @pytest.mark.slow
 def test_many_more_random_graphs_verify(hawkeye):
-    # On some draws, op 57 normalizes a constant tensor: a limit that docs/families.md states.
-    seeds = [seed for seed in range(8, 150) if seed != 57]
-    assert shortcomings(hawkeye, random_ops(random_rows, seeds), "cpu") == {}
+    assert shortcomings(hawkeye, random_ops(random_rows, range(8, 150)), "cpu") == {}
