@@ -1,5 +1,7 @@
 """Derivatives of reductions, softmaxes and norms."""
 
+import torch
+
 from ..build import cast, expand, reduce, widened
 from ..node import Node, apply
 from .elementwise import only_where
@@ -58,6 +60,8 @@ def _norm(node: Node, g: Node) -> Parts:
     weighted = centered = g if weight is None else g * widened(weight)
     if node.op == "layer_norm":
         x, centered = x - reduce("mean", x, axes), weighted - reduce("mean", weighted, axes)
+        if node.inputs[0].dtype == torch.float32:
+            x = x - reduce("mean", x, axes)  # The first mean's rounding, in a row far from zero.
     scale = apply("rsqrt", reduce("mean", x * x, axes) + node["eps"])
     overlap = reduce("mean", weighted * x, axes) * scale * scale
     yield node.inputs[0], (centered - x * overlap) * scale
