@@ -176,7 +176,8 @@ class Case:
             wide = own.to(truth.dtype)
             yardstick = Yardstick(torch.where(wide.isfinite() & truth.isfinite(), truth, wide))
             own_error = yardstick.measure(own)
-        if slot.role == "gradient" and (own_error.norm > 1 or not yardstick.norm):
+        # Its own rounding errors may also happen to leave 0, which is an error of just 1.
+        if slot.role == "gradient" and (own_error.norm > 0.99 or not yardstick.norm):
             yardstick = Yardstick(yardstick.want, self._cancelled_norm(position, yardstick))
             own_error = yardstick.measure(own)
         floor = self._floor_for_step(floor, position, yardstick)

@@ -69,6 +69,19 @@ def test_a_gradient_that_cancels_is_measured_against_its_terms(verifier_of):
     assert verifier.refusal(with_gradients(lambda x, bias: forward(x.clamp(-30, 30), bias)))
 
 
+def test_a_gradient_has_cancelled_also_where_pytorch_happens_to_give_zero(verifier_of):
+    # In float32 both terms round to the same number, and in float64 they do not.
+    body = "return x * s * (1 + 2**-40) - x * s + x"
+    verifier = verifier_of(Op({"x": "draw(48, 320)", "s": "draw(1)"}, body))
+    assert not verifier.cases[0].own[2].any()
+
+    def with_noise(share):
+        return with_gradients(lambda x, s: x + share * x.detach() * (s - s.detach()))
+
+    assert verifier.refusal(with_noise(1e-8)) is None
+    assert verifier.refusal(with_noise(0.1))
+
+
 def test_attention_to_one_key_has_no_gradient_for_its_query(verifier_of):
     inputs = {name: f"draw(2, 4, {8 if name == 'q' else 1}, 32)" for name in "qkv"}
     body = "return torch.nn.functional.scaled_dot_product_attention(q, k, v)"
