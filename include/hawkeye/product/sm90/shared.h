@@ -44,7 +44,7 @@ struct Shared {
   Mbarrier pieces_saved;            ///< In a helper, from the consumers to the epilogue; used once.
   Mbarrier piece_received;          ///< In an owner, from the epilogue to the consumers; used once.
   volatile int repeat;              ///< Whether the cluster needs a second pass.
-  Tile last_tiles[kConsumerWarps];  ///< The same, for each warp.
+  Tile last_tiles[kConsumerWarps];  ///< Each warp's copy of the block's last tile.
 
   /// The staging from this row of the tile on.
   __device__ uint8_t* staged(uint32_t row) { return staging[row / 64][0] + row % 64 * kStepBytes; }

@@ -85,7 +85,7 @@ class DeltaSweep {
       if constexpr (kBackwards) issue_product(scores, stage.keys, stage.queries);
       wgmma_commit();
       const ChunkGates betas = next;
-      if (warp_index() % 4 == 0) strengths_of(chunk).pairs[lane_index()] = betas.own_pair();
+      if (warp_index() % 4 == 0) strengths_of(chunk).set(betas.own_pair());
       next = betas_of(chunk + 2);
       wgmma_wait<0>();
       fence_registers(gram);

@@ -111,11 +111,10 @@ class ExactState : public Preparation<H, kSize, false, kMulticast> {
   __device__ __forceinline__ static void multiply(float (&d)[kResults], const float (&a)[kCount],
                                                   const ChunkTile* b, const ChunkTile* low_b) {
     const auto issue = [&](const auto& part, const ChunkTile* tiles, bool accumulate) {
-#pragma unroll
-      for (int k = 0; k < kCount / 8; ++k) {
-        wgmma_bf16<Major::kK, kMajor>(
-            d, part.step[k], kMajor == Major::kK ? along_columns(tiles, k) : along_time(tiles, k),
-            accumulate || k > 0);
+      if constexpr (kMajor == Major::kK) {
+        issue_product(d, part, tiles, accumulate);
+      } else {
+        issue_product_over_time(d, part, tiles, accumulate);
       }
     };
     const auto high = to_fragments(a);

@@ -94,7 +94,7 @@ class Helped : public Recurrence<H, 2 * kChunk, true, true> {
       };
       // Kept across the loop, the products' descriptors would not fit the registers.
       const Fragments<4> scores =
-          Base::find_products(gram, at_opaque_address(stage), gates.sums, task, load_next);
+          Base::find_products(gram, at_opaque_address(stage), gates.sums, load_next);
       const uint4 diagonal = delta_solve::start(gram, strengths, stage.exchange);
       by_one([] { tma_store_wait(); });
       named_barrier_sync(barrier, kWarpgroupThreads);

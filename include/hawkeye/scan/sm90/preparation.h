@@ -75,7 +75,7 @@ struct Preparation {
       if constexpr (kByKey) {
         prepare_by_key(stage, task, chunk, 1 + preparer);
       } else {
-        prepare_by_step(stage, task, 1 + preparer);
+        prepare_by_step(stage, 1 + preparer);
       }
     });
   }
@@ -148,7 +148,6 @@ struct Preparation {
   __device__ __forceinline__ static Fragments<4> find_products(float (&gram)[32],
                                                                const Stage& stage,
                                                                const DecaySums& sums,
-                                                               const ScanTask& task,
                                                                auto once_read) {
     float scores[32];
     wgmma_fence();
@@ -181,11 +180,10 @@ struct Preparation {
     return rounded;
   }
 
-  __device__ __forceinline__ static void prepare_by_step(Stage& stage, const ScanTask& task,
-                                                         int barrier) {
+  __device__ __forceinline__ static void prepare_by_step(Stage& stage, int barrier) {
     const float2 strengths = kDelta ? gates_in(stage).strengths.of_rows() : float2{};
     float gram[32];
-    const Fragments<4> scores = find_products(gram, stage, gates_in(stage).sums, task, [] {});
+    const Fragments<4> scores = find_products(gram, stage, gates_in(stage).sums, [] {});
     if constexpr (kOutputs) store_tile(stage.scores, scores);
     if constexpr (kDelta) {
       Fragments<4> solver;

@@ -22,7 +22,7 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
   using Ends = States<H, kSize, kWithOutputs>;
 
  public:
-  using Base::arguments, Base::kByKey, Base::kDecays, Base::kDelta, Base::kOutputs, Base::kTiles;
+  using Base::arguments, Base::kByKey, Base::kDecays, Base::kDelta, Base::kOutputs;
   using typename Base::Notes, typename Base::Stage;
 
   /// Every matrix here is transposed: its rows are value columns.

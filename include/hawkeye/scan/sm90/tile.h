@@ -74,12 +74,13 @@ __device__ inline void issue_product(float (&d)[32], const Fragments<kSteps>& a,
     wgmma_bf16(d, a.step[k], along_columns(b, k), accumulate || k > 0);
 }
 
-/// Issues d += a b, a sum over the rows of b's tiles.
+/// Issues d += a b, or d = a b: a sum over the rows of b's tiles.
 template <int kCount>
 __device__ inline void issue_product_over_time(float (&d)[kCount], const Fragments<4>& a,
-                                               const ChunkTile* b) {
+                                               const ChunkTile* b, bool accumulate = true) {
 #pragma unroll
-  for (int k = 0; k < 4; ++k) wgmma_bf16<Major::kK, Major::kMN>(d, a.step[k], along_time(b, k));
+  for (int k = 0; k < 4; ++k)
+    wgmma_bf16<Major::kK, Major::kMN>(d, a.step[k], along_time(b, k), accumulate || k > 0);
 }
 
 }  // namespace hawkeye

@@ -71,8 +71,8 @@ def _with_role(match: Match, role: str, candidates: list[Candidate]) -> Iterator
 def _with_multiples(match: Match, role: str, operands: list[Candidate]) -> Iterator[Match]:
     """The delta rule and the states tell an operand from its multiples."""
     for each in operands:
-        if _factor(each.sample, match.operands[role].sample) is not None:
-            yield replace(match, operands=match.operands | {role: each})
+        if factor := _factor(each.sample, match.operands[role].sample):
+            yield replace(match, operands=match.operands | {role: each}, scale=match.scale * factor)
 
 
 def _matches(
@@ -84,9 +84,8 @@ def _matches(
             continue
         for keyed in _with_multiples(ruled, "key", operands):
             for match in _with_role(keyed, "log_decay", decays):
-                if _scale(match, 3) is not None and _scale(match):
-                    for each in _with_multiples(match, "value", operands):
-                        yield replace(each, scale=_scale(each) or 0)
+                if _scale(match, 3) is not None and (scale := _scale(match)):
+                    yield from _with_multiples(replace(match, scale=scale), "value", operands)
                     break
 
 

@@ -109,7 +109,7 @@ def _for_all_shapes(
 def rounds_a_wide_state(graph: Graph) -> bool:
     """Whether a float32 result gets a state that is only as exact as BF16."""
     wide = any(entry["op"] == "output" and entry["dtype"] == "float32" for entry in graph)
-    is_exact = any(entry.get("attributes", {}).get("exact_state") for entry in graph)
+    is_exact = any(entry["attributes"].get("exact_state") for entry in graph)
     return wide and not is_exact and any(entry["op"] == "scan_state" for entry in graph)
 
 
