@@ -55,8 +55,7 @@ __global__ void __launch_bounds__(kMostExperts) hawkeye_count_pairs(const Routin
 // One block, with a thread for each expert.
 __global__ void __launch_bounds__(kMostExperts) hawkeye_lay_out_groups(const Routing in) {
   __shared__ int tiles[kMostExperts];
-  grid_dependency_wait();
-  grid_launch_dependents();
+  follow_previous_kernel();
   const int expert = threadIdx.x;
   tiles[expert] = expert < in.experts ? ceil_div(in.counts[expert], kTileRows) : 0;
   __syncthreads();
@@ -79,8 +78,7 @@ __global__ void __launch_bounds__(kMostExperts) hawkeye_lay_out_groups(const Rou
 // The first blocks each pad a group with zeros. The others each copy a token to its rows.
 __global__ void __launch_bounds__(kRowThreads)
     hawkeye_gather_tokens(const Routing in, const uint4* x, uint4* rows) {
-  grid_dependency_wait();
-  grid_launch_dependents();
+  follow_previous_kernel();
   const int token = static_cast<int>(blockIdx.x) - in.experts;
   if (token < 0) {
     const int count = in.counts[blockIdx.x];
@@ -106,8 +104,7 @@ __global__ void __launch_bounds__(kRowThreads)
 // A block for each token.
 __global__ void __launch_bounds__(kRowThreads)
     hawkeye_sum_experts(const Routing in, const float* weights, const uint4* rows, uint4* out) {
-  grid_dependency_wait();
-  grid_launch_dependents();
+  follow_previous_kernel();
   const int first = blockIdx.x * in.slots;
   for (int run = threadIdx.x; run < in.runs; run += kRowThreads) {
     float sums[8] = {};

@@ -118,8 +118,8 @@ class Consumer {
         sum_(shared, state.warp / 4, state.at),
         held_(state.slots) {}
 
-  /// Returns the last tile, which it still holds and the epilogue warps do not expect; or -1.
-  __device__ __forceinline__ int run(bool first_pass) {
+  /// Returns whether it still holds its last tile, which the epilogue warps do not expect.
+  __device__ __forceinline__ bool run(bool first_pass) {
     WorkItem item = tiling_.item(Config::worker(), 0, first_pass);
     uint32_t idle = 0;
     for (int position = 0; item.kind != WorkItem::kDone; ++position, idle >>= 1) {
@@ -140,14 +140,14 @@ class Consumer {
         waiting_ = item.tile;
       } else {
         state_.outgrown |= outgrown;
-        if (next.kind == WorkItem::kDone) return item.tile;
+        if (next.kind == WorkItem::kDone) return true;
         give_staging();
         waiting_ = Held::kHasSecondHalf ? kSecondHalf : kNothing;
       }
       item = next;
     }
     if (waiting_ >= 0) save_piece(WorkItem::kDone);
-    return -1;
+    return false;
   }
 
  private:

@@ -19,6 +19,7 @@
 #define HAWKEYE_PRODUCT_SM90_MAINLOOP_H
 
 #include <hawkeye/product/sm90/consumer.h>
+#include <hawkeye/sm90/kernel_order.h>
 #include <hawkeye/sm90/tma.h>
 
 namespace hawkeye::families::product::sm90 {
@@ -28,12 +29,6 @@ constexpr int kThreads = (1 + kConsumers) * kWarpgroupThreads;
 /// Every other round runs backwards along K, to start on what the last one left in L2.
 __device__ inline bool runs_backwards(const Tiling& tiling, int tile) {
   return tile / tiling.schedule.workers % 2;
-}
-
-/// Before a thread reads or writes global memory. Only then may the next kernel start.
-__device__ inline void follow_previous_kernel() {
-  grid_dependency_wait();
-  grid_launch_dependents();
 }
 
 /// By the producer, at the end: the block must outlive the other blocks' last arrivals.
@@ -183,8 +178,8 @@ __device__ __forceinline__ void make_passes(Shared<Config::kCluster>& shared, Pa
 
 /// Runs the Consumer that is compiled for the tiling's width.
 template <typename Config, int kWidth = kWidest>
-__device__ __forceinline__ int consume(const Tiling& tiling, bool first_pass, ConsumerState& state,
-                                       Shared<Config::kCluster>& shared) {
+__device__ __forceinline__ bool consume(const Tiling& tiling, bool first_pass, ConsumerState& state,
+                                        Shared<Config::kCluster>& shared) {
   if constexpr (kWidth < kNarrowest) {
     __builtin_unreachable();
   } else {
@@ -237,7 +232,7 @@ __device__ __forceinline__ void multiply(const Tiling& tiling, const Operands& o
     __syncwarp();
     follow_previous_kernel();
     make_passes<Config>(shared, [&](bool first) __attribute__((always_inline)) {
-      if (consume<Config>(tiling, first, state, shared) >= 0)
+      if (consume<Config>(tiling, first, state, shared))
         finish_last_tile<Config>(tiling, epilogue, Tile{shared.last_tiles[warp]}, state, shared);
       return state.outgrown;
     });

@@ -6,6 +6,7 @@
 
 #include <hawkeye/hooks/math.h>
 #include <hawkeye/product/sm90/store.h>
+#include <hawkeye/sm90/kernel_order.h>
 
 namespace hawkeye::families::product::sm90 {
 
@@ -150,8 +151,7 @@ __global__ void __launch_bounds__(kMergeRows* kMergeShares)
   __shared__ State shares[kMergeShares][kMergeRows];
   const int within = threadIdx.x % kMergeRows, share = threadIdx.x / kMergeRows;
   const int64_t row = int64_t{blockIdx.x} * kMergeRows + within;
-  grid_dependency_wait();
-  grid_launch_dependents();
+  follow_previous_kernel();
   State state;
   state.clear();
 #pragma unroll 4

@@ -5,6 +5,7 @@
 
 #include <hawkeye/rows/cuda/cluster_exchange.h>
 #include <hawkeye/rows/device/mainloop.h>
+#include <hawkeye/sm90/kernel_order.h>
 
 #include <type_traits>
 
@@ -28,8 +29,7 @@ __global__ void __launch_bounds__(Chosen::kThreads, Chosen::kBlocks)
   unsigned block = blockIdx.x;
   if constexpr (kFromHopperOn) {
     if constexpr (RowHooks::kFeedsAFamily) grid_launch_dependents();
-    grid_dependency_wait();
-    grid_launch_dependents();
+    follow_previous_kernel();
     asm volatile("" : "+r"(block));
   }
   typename Chosen::Part row(grid, block, shared);

@@ -5,17 +5,14 @@
 
 #include <hawkeye/rows/device/mainloop.h>
 #ifndef __HIP__
-#include <hawkeye/sm90/cluster.h>
+#include <hawkeye/sm90/kernel_order.h>
 #endif
 
 namespace hawkeye::families::rows {
 
 HAWKEYE_HOOK void follow_previous_launch() {
 #ifndef __HIP__
-  if constexpr (kFromHopperOn) {
-    grid_dependency_wait();
-    grid_launch_dependents();
-  }
+  if constexpr (kFromHopperOn) follow_previous_kernel();
 #endif
 }
 

@@ -45,8 +45,7 @@ class Helped : public Recurrence<H, 2 * kChunk, true, true> {
     auto& pipeline = dynamic_shared<Pipeline>();
     if (threadIdx.x == 0) pipeline.init();
     cluster_sync();
-    grid_dependency_wait();
-    grid_launch_dependents();
+    follow_previous_kernel();
     const int group = warpgroup_index(), barrier = 1 + group, place = warp_index() % 4;
     Stage& stage = pipeline.stages[group];
     Mbarrier& loaded = pipeline.keys_loaded[group];

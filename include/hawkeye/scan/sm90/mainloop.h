@@ -29,6 +29,7 @@
 #include <hawkeye/cuda/launch.h>
 #include <hawkeye/scan/call.h>
 #include <hawkeye/scan/sm90/tile.h>
+#include <hawkeye/sm90/kernel_order.h>
 #include <hawkeye/sm90/tma.h>
 
 namespace hawkeye {
@@ -236,8 +237,7 @@ __device__ __forceinline__ void run_scan(const ScanArguments& arguments, unsigne
   if constexpr (requires { Op::kBesidePrevious; }) {
     grid_launch_dependents();
   } else if (!Op::kOutputs || gridDim.y == 1) {
-    grid_dependency_wait();
-    grid_launch_dependents();
+    follow_previous_kernel();
   }
 
   const int role = warpgroup_index();

@@ -60,8 +60,7 @@ __global__ void __launch_bounds__(kJoinedValues* kSize)
     join_segments(const __grid_constant__ Arguments<H, kSize> in) {
   constexpr int kShare = kSize / kJoinedValues;
   __shared__ float before[kSize][kJoinedValues], parts[kJoinedValues][kJoinedValues][kSize];
-  grid_dependency_wait();
-  grid_launch_dependents();
+  follow_previous_kernel();
   const int sequence = blockIdx.x / kShare, row = threadIdx.x / kSize, key = threadIdx.x % kSize;
   const int value = blockIdx.x % kShare * kJoinedValues + row;
   float state = in.summary(sequence, 0).written[value][key];
