@@ -48,16 +48,7 @@ __device__ __forceinline__ void produce(const Tiling& tiling, const Operands& op
     if (item.kind == WorkItem::kDone) break;
     const Tile tile = tiling.locate<Config>(item.tile);
     const bool backwards = runs_backwards(tiling, item.tile);
-    if (position == 0) {
-      // The divisions above, and the way to memory, overlap the end of the previous kernel.
-      if constexpr (Config::kMindsOneRound && requires { &Operands::prefetch_step; }) {
-        constexpr int kAhead = 4;
-#pragma unroll 1
-        for (int step = 0; step < min(kAhead, item.steps); ++step)
-          operands.prefetch_step(tile, tiling.width, (item.first_step + step) * Config::kStepDepth);
-      }
-      follow_previous_kernel();
-    }
+    if (position == 0) follow_previous_kernel();  // The divisions above overlap its end.
 #pragma unroll 1
     for (int step = item.first_step; step < item.first_step + item.steps;
          ++step, at.advance(stages)) {

@@ -57,14 +57,21 @@ class Operands {
   /// Without kShares, it loads all of W itself.
   template <bool kShares = (Config::kCluster > 1)>
   __device__ void load(Stage stage, const Tile& tile, int width, int k, Mbarrier& full) const {
-    for_boxes_of_w<kShares>(tile, width, k, [&](const CUtensorMap& map, const auto& at, int line) {
+    const int lines = w_lines(width), span = width / Config::kWeights;
+#pragma unroll 1
+    for (int line = kShares ? Config::rank() * lines : 0; line < width;
+         line += (kShares ? Config::kCluster : 1) * lines) {
+      const int weight = Config::kWeights == 2 && line >= span;
+      const int column = tile.column + line - weight * span;
+      const int at[] = {Config::kWDepthFirst ? column : k, Config::kWDepthFirst ? k : column,
+                        tile.batch * w_batches_[weight]};
       const uint32_t box = stage.w + line * kStepBytes;
       if constexpr (!kShares) {
-        tma_load(box, map, at, full);
+        tma_load(box, w_[weight], at, full);
       } else {
-        tma_load_multicast(box, map, at, full, (1 << Config::kCluster) - 1);
+        tma_load_multicast(box, w_[weight], at, full, (1 << Config::kCluster) - 1);
       }
-    });
+    }
     if (!Config::kADepthFirst && tile.row + kTileRows - kStripRows >= ragged_end_)
       return load_strips(stage, tile, k, full);
 #pragma unroll
@@ -76,31 +83,9 @@ class Operands {
     }
   }
 
-  /// Brings this block's share of W for a step into L2. Optional.
-  __device__ void prefetch_step(const Tile& tile, int width, int k) const {
-    for_boxes_of_w<true>(tile, width, k, [](const CUtensorMap& map, const auto& at, int /*line*/) {
-      tma_prefetch(map, at);
-    });
-  }
-
  private:
   using Operand = typename Config::Operand;
   static constexpr int kALines = Config::kADepthFirst ? kPanelColumns : kTileRows, kStripRows = 32;
-
-  template <bool kShares>
-  __device__ __forceinline__ void for_boxes_of_w(const Tile& tile, int width, int k,
-                                                 auto use) const {
-    const int lines = w_lines(width), span = width / Config::kWeights;
-#pragma unroll 1
-    for (int line = kShares ? Config::rank() * lines : 0; line < width;
-         line += (kShares ? Config::kCluster : 1) * lines) {
-      const int weight = Config::kWeights == 2 && line >= span;
-      const int column = tile.column + line - weight * span;
-      const int at[] = {Config::kWDepthFirst ? column : k, Config::kWDepthFirst ? k : column,
-                        tile.batch * w_batches_[weight]};
-      use(w_[weight], at, line);
-    }
-  }
 
   /// TMA is three times slower at rows that do not exist. So the first stand in for them.
   __device__ void load_strips(Stage stage, const Tile& tile, int k, Mbarrier& full) const {

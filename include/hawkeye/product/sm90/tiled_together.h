@@ -65,10 +65,6 @@ struct TiledTogether<kTuning, Together<First, Rest...>> {
     operands[tiles.member_of(tile.across)].load(stage, own_tile(tile), width, k, full);
   }
 
-  __device__ void prefetch_step(const Tile& tile, int width, int k) const {
-    operands[tiles.member_of(tile.across)].prefetch_step(own_tile(tile), width, k);
-  }
-
   __device__ void prefetch(const Tile& tile, int thread) const {
     members.visit(tiles.member_of(tile.across), [&](const auto& op, const auto&) {
       prefetch_loads(op, tiling, own_tile(tile), thread);
