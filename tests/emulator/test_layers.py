@@ -103,3 +103,14 @@ def test_packed_weights_are_decoded_in_registers(emulator):
 def test_block_scales_follow_the_depth_in_either_direction(emulator):
     """Ragged on every axis, with a second round of tiles, which runs backwards."""
     check(emulator, KERNELS / "gemm_fp8_blocks/sm_90.cu", [{"M": 150, "N": 616, "K": 656}])
+
+
+@pytest.mark.parametrize("m, n, k", [(40, 579, 128), (20, 48, 144)])
+def test_block_scales_with_one_step_or_two_and_rows_that_tma_cannot_store(emulator, m, n, k):
+    folder = KERNELS / "gemm_fp8_blocks"
+    inputs, like, _ = draw(folder / "op.py", {"M": m, "N": n, "K": k})
+    # The op rounds its scaled operands, which would show in so short a sum.
+    inputs[1::2] = [scale.log2().round().exp2() for scale in inputs[1::2]]
+    exact = [runpy.run_path(str(folder / "op.py"))["Model"]()(*inputs)]
+    library = emulator.build_shipped(folder / "sm_90.cu")
+    assert is_right(emulator, library, (inputs, like, exact), seed=0)

@@ -3,56 +3,54 @@
 //
 // The tiles and their loads are those of mainloop.h. But each step's sums must leave the unit to be
 // scaled, which takes a second accumulator, of half a tile. One warpgroup scales while the other
-// multiplies. No registers are left to hand a tile over, so each warp runs its own rows' hooks.
+// multiplies, so whatever else it waits for stalls the tensor cores: a step reads the next one's
+// rows and scales. No registers are left to hand a tile over, so each warp stores its own rows.
 #ifndef HAWKEYE_PRODUCT_SM90_BLOCK_SCALED_H
 #define HAWKEYE_PRODUCT_SM90_BLOCK_SCALED_H
 
+#include <hawkeye/cuda/opaque_address.h>
+#include <hawkeye/product/sm90/block_scales.h>
 #include <hawkeye/product/sm90/tiled.h>
 #include <hawkeye/sm80/mma.h>
 
 namespace hawkeye::families::product::sm90 {
 
-constexpr int kScaleBlock = 128;
-
-/// Dense, and rounded up to whole blocks.
-struct BlockScales {
-  const float* a;  ///< [rows, depth / 128]
-  const float* w;  ///< [columns / 128, depth / 128]
-};
-
 /// A kernel's parameter. With kInTurns, barriers make the warpgroups start their products in turn.
 template <typename Op, Tuning kTuning, bool kInTurns>
 struct BlockScaledProduct {
-  struct Config : Product<Op, kTuning>::Config {
-    static constexpr bool kMindsOneRound = false;
-  };
+  using Config = typename Product<Op, kTuning>::Config;
 
   static_assert(Config::kFp8 && Op::kWeights == 1 && !kReduces<typename Op::Results>);
   static_assert(kTuning.width == 2 * kScaleBlock && !kTuning.split);
 
   Product<Op, kTuning> product;
   BlockScales scales;
+  bool stores_by_tma;  ///< Which an op with no hooks does, if its rows are aligned.
+  CUtensorMap results;
+
+  /// False if the problem is not served.
+  bool describe(const Problem& problem, int clusters) {
+    if (problem.batch != 1 || !product.describe(problem, clusters, nullptr)) return false;
+    const TensorLayout<2> layout{.data = problem.results[0],
+                                 .element_bytes = sizeof(bf16),
+                                 .sizes = {problem.columns, problem.rows},
+                                 .box = {kPanelColumns, kWarpRows}};
+    stores_by_tma = kSame<Op, Hooks<e4m3>> && problem.columns % kRunColumns == 0 &&
+                    encode_tensor_map(results, layout);
+    return max(problem.rows, problem.columns) * product.tiling.schedule.steps <= INT32_MAX;
+  }
 
   __device__ auto& set_up() const { return product.set_up(); }
 
   __device__ __forceinline__ void multiply(Shared<Config::kCluster>& shared) const {
-    const Tiling& tiling = product.tiling;
-    Position at;
     if (warpgroup_index() > 0) {
       setmaxnreg_increase<240>();
-      if (kInTurns && warpgroup_index() == 2) named_barrier_arrive(kTurnBarrier, kTurnThreads);
-#pragma unroll 1
-      for (int round = 0;; ++round) {
-        const WorkItem item = tiling.item(Config::worker(), round, true);
-        if (item.kind == WorkItem::kDone) break;
-        Half sums[2] = {};
-        add_steps(sums, item.tile, shared, at);
-        finish(sums, tiling.locate<Config>(item.tile), shared);
-      }
+      consume(at_opaque_address(shared));
     } else {
       setmaxnreg_decrease<24>();
       if (warp_index() == 0 && elect_one()) {
-        produce<Config>(tiling, product.operands, true, shared, at);
+        Position at;
+        produce<Config>(product.tiling, product.operands, true, shared, at);
         drain(shared, at, kStages);
       }
     }
@@ -61,86 +59,131 @@ struct BlockScaledProduct {
  private:
   using Half = float[kScaleBlock / 2];
   static constexpr int kStages = stage_count(kTuning.width);
-
+  static constexpr int kStageBytes = stage_bytes(kTuning.width), kProducts = kStepBytes / 32;
   static constexpr int kTurnBarrier = 1, kTurnThreads = kConsumers * kWarpgroupThreads;
 
   __device__ static int first_row() { return (warp_index() - 4) * kWarpRows; }
 
-  __device__ __forceinline__ void add_steps(Half (&sums)[2], int index,
-                                            Shared<Config::kCluster>& shared, Position& at) const {
+  __device__ __forceinline__ void consume(Shared<Config::kCluster>& shared) const {
     const Tiling& tiling = product.tiling;
-    const Tile tile = tiling.locate<Config>(index);
-    const int steps = tiling.schedule.steps, row = tile.row + first_row() + lane_index() / 4;
-    const bool backwards = runs_backwards(tiling, index);
-    const int starts[] = {min(row, tiling.rows - 1) * steps, min(row + 8, tiling.rows - 1) * steps,
-                          tile.column / kScaleBlock * steps,
-                          (tile.end_column - 1) / kScaleBlock * steps};
-    const auto scales_of = [&](int step) {
-      const int k = backwards ? max(steps - 1 - step, 0) : min(step, steps - 1);
-      return float4{scales.a[starts[0] + k], scales.a[starts[1] + k], scales.w[starts[2] + k],
-                    scales.w[starts[3] + k]};
+    Position at;
+    Tile next;
+    ScaleReader reader;
+    const auto open = [&](int round) __attribute__((always_inline)) {
+      const WorkItem item = tiling.item(Config::worker(), round, true);
+      if (item.kind == WorkItem::kDone) return false;
+      next = tiling.locate<Config>(item.tile);
+      reader = {scales, tiling, next, first_row(), runs_backwards(tiling, item.tile)};
+      return true;
     };
-    const int consumer = warpgroup_index() - 1;
-    const uint32_t first = shared_address(shared.stages);
-    const uint32_t a = swizzled_offset(first_row() + lane_index() % 16, lane_index() / 16 * 16);
-    const uint64_t w = descriptor_k_major(first + kTileRows * kStepBytes);
-    float4 next = scales_of(0);
+    if (kInTurns && warpgroup_index() == 2) named_barrier_arrive(kTurnBarrier, kTurnThreads);
+    bool more = open(0);
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step, at.advance(kStages)) {
-      const uint32_t offset = at.stage * (stage_bytes(kTuning.width) / 16);
-      shared.ring.wait_full(at);
-      uint32_t rows[kStepBytes / 32][4];  // Read once for both halves.
-#pragma unroll
-      for (int k = 0; k < kStepBytes / 32; ++k)
-        ldmatrix_x4(rows[k], first + 16 * offset + (a ^ 32 * k));
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        Half part;
-        if constexpr (kInTurns) named_barrier_sync(kTurnBarrier + consumer, kTurnThreads);
-        wgmma_fence();
-#pragma unroll
-        for (int k = 0; k < kStepBytes / 32; ++k) {
-          wgmma_e4m3(part, rows[k], w + (offset + half * kScaleBlock * kStepBytes / 16 + 2 * k),
-                     k > 0);
-        }
-        wgmma_commit();
-        if constexpr (kInTurns) named_barrier_arrive(kTurnBarrier + 1 - consumer, kTurnThreads);
-        const float of_w = half == 0 ? next.z : next.w;
-        const float factors[] = {next.x * of_w, next.y * of_w};
-        if (half == 1) next = scales_of(step + 1);
-        wgmma_wait<0>();
-        fence_registers(part);
-        if (half == 1) shared.ring.release(at.stage);
-#pragma unroll
-        for (int i = 0; i < kScaleBlock / 2; ++i) sums[half][i] += part[i] * factors[i / 2 % 2];
-        fence_registers(sums[half]);
-      }
+    for (int round = 1; more; ++round) {
+      const Tile tile = next;
+      Half sums[2] = {};
+      add_steps(sums, reader, shared, at);
+      finish(sums[0], tile, tile.column, shared);
+      more = open(round);  // While the first half leaves the staging.
+      finish(sums[1], tile, tile.column + kScaleBlock, shared);
     }
+    tma_store_wait_read();
   }
 
-  __device__ __forceinline__ void finish(const Half (&sums)[2], const Tile& tile,
-                                         Shared<Config::kCluster>& shared) const {
-    const int row = first_row();
-    if (tile.row + row >= product.tiling.rows) return;
-    Slots slots(shared.staged(row));
+  __device__ __forceinline__ void add_steps(Half (&sums)[2], ScaleReader& reader,
+                                            Shared<Config::kCluster>& shared, Position& at) const {
+    const int last = product.tiling.schedule.steps - 1, consumer = warpgroup_index() - 1;
+    const uint32_t first = shared_address(shared.stages);
+    const uint32_t a = swizzled_offset(first_row() + lane_index() % 16, lane_index() / 16 * 16);
+    // The shuffle keeps ptxas from finding it anew in each step.
+    const uint64_t w =
+        __shfl_sync(kAllLanes, descriptor_k_major(first + kTileRows * kStepBytes), 0);
+    uint32_t rows[kProducts][4];  // Read once for both halves.
+    const auto read_rows = [&] {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int column = tile.column + half * kScaleBlock;
-      if (column >= tile.end_column) break;
+      for (int k = 0; k < kProducts; ++k)
+        ldmatrix_x4(rows[k], first + at.stage * kStageBytes + (a ^ 32 * k));
+    };
+    const auto issue = [&](Half& part, int half) __attribute__((always_inline)) {
+      const uint32_t offset = at.stage * (kStageBytes / 16) + half * kScaleBlock * kStepBytes / 16;
+      if constexpr (kInTurns) named_barrier_sync(kTurnBarrier + consumer, kTurnThreads);
+      wgmma_fence();
 #pragma unroll
-      for (int slot = 0; slot < Slots::kCount; ++slot) {
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const float* pair = &sums[half][8 * slot + 2 * i];
-          slots.pairs[slot][i] = pack<bf16>(pair[0], pair[1]);
-        }
-        slots.stage(slot);
+      for (int k = 0; k < kProducts; ++k)
+        wgmma_e4m3(part, rows[k], moved(w, offset + 2 * k), k > 0);
+      wgmma_commit();
+      if constexpr (kInTurns) named_barrier_arrive(kTurnBarrier + 1 - consumer, kTurnThreads);
+    };
+    shared.ring.wait_full(at);
+    read_rows();
+    ScaleFactors coming = reader.exchange(min(1, last));
+    const auto take = [&](int step, bool more) __attribute__((always_inline)) {
+      const ScaleFactors factors = coming;
+      const uint32_t stage = at.stage;
+      Half part;
+      issue(part, 0);
+      settle(part);
+      add_scaled(sums[0], part, factors.of[0]);
+      issue(part, 1);
+      at.advance(kStages);
+      if (more) {
+        shared.ring.wait_full(at);
+        coming = reader.exchange(min(step + 2, last));
       }
-      __syncwarp();
-      product.finish(tile, Staged{shared.staged(row), tile.row + row, column,
-                                  min(kScaleBlock, tile.end_column - column)});
-      __syncwarp();
+      settle(part);
+      if (more) read_rows();
+      shared.ring.release(stage);
+      add_scaled(sums[1], part, factors.of[1]);
+    };
+#pragma unroll 1
+    for (int step = 0; step < last; ++step) take(step, true);
+    take(last, false);  // A branch in the loop would cost the descriptors their uniform registers.
+  }
+
+  __device__ __forceinline__ static void settle(Half& part) {
+    wgmma_wait<0>();
+    fence_registers(part);
+  }
+
+  __device__ __forceinline__ static void add_scaled(Half& sums, const Half& part,
+                                                    const float (&of_row)[2]) {
+#pragma unroll
+    for (int i = 0; i < kScaleBlock / 2; ++i) sums[i] += part[i] * of_row[i / 2 % 2];
+    fence_registers(sums);
+  }
+
+  /// This warp's rows of the half that starts at `column`.
+  __device__ __forceinline__ void finish(const Half& sums, const Tile& tile, int column,
+                                         Shared<Config::kCluster>& shared) const {
+    const Staged staged{shared.staged(first_row()), tile.row + first_row(), column,
+                        min(kScaleBlock, tile.end_column - column)};
+    if (staged.row >= product.tiling.rows || staged.columns <= 0) return;
+    Slots slots(staged.sums);
+#pragma unroll
+    for (int i = 0; i < kScaleBlock / 4; ++i)
+      slots.pairs[i / 4][i % 4] = pack<bf16>(sums[2 * i], sums[2 * i + 1]);
+    tma_store_wait_read();
+    __syncwarp();
+#pragma unroll
+    for (int slot = 0; slot < Slots::kCount; ++slot) slots.stage(slot);
+    if (stores_by_tma) return store_by_tma(staged);
+    __syncwarp();
+    product.finish(tile, staged);
+  }
+
+  __device__ __forceinline__ void store_by_tma(const Staged& staged) const {
+    constexpr Evict kEvict = kTuning.reread ? Evict::kNormal : Evict::kFirst;
+    fence_proxy_async();
+    __syncwarp();
+    if (elect_one()) {
+      const uint32_t panel = shared_address(staged.sums);
+      tma_store(results, {staged.column, staged.row}, panel, kEvict);
+      if (staged.columns > kPanelColumns)
+        tma_store(results, {staged.column + kPanelColumns, staged.row}, panel + kPanelBytes,
+                  kEvict);
+      tma_store_commit();
     }
+    __syncwarp();
   }
 };
 
@@ -150,13 +193,9 @@ int run_block_scaled(const Op& op, const Problem& problem, const BlockScales& sc
                      const hawkeye_call* call) {
   using Scaled = BlockScaledProduct<Op, kTuning, kInTurns>;
   Scaled scaled{{op}, scales};
-  auto& product = scaled.product;
-  if (problem.batch != 1 ||
-      !product.describe(problem, product.resident_clusters(kernel<Scaled>), nullptr) ||
-      max(problem.rows, problem.columns) * product.tiling.schedule.steps > INT32_MAX) {
+  if (!scaled.describe(problem, scaled.product.resident_clusters(kernel<Scaled>)))
     return HAWKEYE_UNSUPPORTED;
-  }
-  return launch(kernel<Scaled>, product.launch_shape(), call, scaled);
+  return launch(kernel<Scaled>, scaled.product.launch_shape(), call, scaled);
 }
 
 }  // namespace hawkeye::families::product::sm90

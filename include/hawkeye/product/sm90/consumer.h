@@ -8,6 +8,11 @@
 
 namespace hawkeye::families::product::sm90 {
 
+/// A descriptor's address is in its low word, and never carries.
+__device__ inline uint64_t moved(uint64_t descriptor, uint32_t by) {
+  return descriptor >> 32 << 32 | (static_cast<uint32_t>(descriptor) + by);
+}
+
 /// A warpgroup's accumulator, and its place in the ring.
 template <typename Config, int kWidth>
 class Accumulator {
@@ -80,11 +85,6 @@ class Accumulator {
   __device__ static uint64_t describe(const uint8_t* operand) {
     return kMajor == Major::kK ? descriptor_k_major(shared_address(operand))
                                : descriptor_mn_major(shared_address(operand), kPanelBytes);
-  }
-
-  /// The address is in the low word, and never carries.
-  __device__ static uint64_t moved(uint64_t descriptor, uint32_t by) {
-    return descriptor >> 32 << 32 | (static_cast<uint32_t>(descriptor) + by);
   }
 
   /// What moves a descriptor on to the next wgmma.

@@ -27,8 +27,6 @@ struct Config {
   static constexpr int kBand = kTuning.band, kCluster = kTuning.cluster;
   static constexpr int kHalfColumns = kWidest / 2 / kWeights;  ///< Of results, staged at once.
   static constexpr bool kSplit = kTuning.split;
-  /// Whether to spend registers on what saves a product of one round its last microsecond.
-  static constexpr bool kMindsOneRound = true;
   static constexpr bool kGrouped = false;  ///< See product/sm90/grouped.h.
 
   static_assert(kWeights == 1 || kWeights == 2);
@@ -128,10 +126,9 @@ struct Tiling {
   template <typename Config>
   __device__ Tile locate(int index) const {
     // In a single round all tiles run together, and plain rows are about 1% faster.
-    const auto [down, across] =
-        Config::kMindsOneRound && row_tiles * column_tiles <= schedule.workers
-            ? banded_tile<1>(index, row_tiles, column_tiles)
-            : banded_tile<Config::kBand>(index, row_tiles, column_tiles);
+    const auto [down, across] = row_tiles * column_tiles <= schedule.workers
+                                    ? banded_tile<1>(index, row_tiles, column_tiles)
+                                    : banded_tile<Config::kBand>(index, row_tiles, column_tiles);
     const int batch = static_cast<uint32_t>(down) / batch_row_tiles;
     const int block = (down - batch * batch_row_tiles) * Config::kCluster + Config::rank();
     const int span = width / Config::kWeights;

@@ -27,7 +27,6 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
 
   /// Every matrix here is transposed: its rows are value columns.
   __device__ static void scan(auto& shared, const ScanTask& task) {
-    // In a cluster, ptxas would find the address anew in every chunk, from a slow special register.
     auto& pipeline = at_opaque_address(shared);
     State state = {};
     Ends::load(state, arguments(task), task);

@@ -2,6 +2,7 @@
 #ifndef HAWKEYE_SCAN_SM90_TILE_H
 #define HAWKEYE_SCAN_SM90_TILE_H
 
+#include <hawkeye/cuda/opaque_address.h>
 #include <hawkeye/scan/tile.h>
 #include <hawkeye/sm90/stmatrix.h>
 #include <hawkeye/sm90/warpgroup.h>
@@ -37,13 +38,6 @@ __device__ __forceinline__ void map_elements(ChunkTile (&tiles)[kTiles], auto f)
     const uint4 old = run;
     run = {mapped(old.x), mapped(old.y), mapped(old.z), mapped(old.w)};
   }
-}
-
-/// The same shared object. ptxas can neither move this nor compute it again. By a whole warp.
-template <typename T>
-__device__ inline T& at_opaque_address(T& shared) {
-  return *static_cast<T*>(
-      __cvta_shared_to_generic(__shfl_sync(kAllLanes, shared_address(&shared), 0)));
 }
 
 /// Step k of adjacent tiles, for a product that sums over their columns.
