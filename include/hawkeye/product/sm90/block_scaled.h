@@ -8,7 +8,7 @@
 #ifndef HAWKEYE_PRODUCT_SM90_BLOCK_SCALED_H
 #define HAWKEYE_PRODUCT_SM90_BLOCK_SCALED_H
 
-#include <hawkeye/cuda/opaque_address.h>
+#include <hawkeye/cuda/scheduling.h>
 #include <hawkeye/product/sm90/block_scales.h>
 #include <hawkeye/product/sm90/tiled.h>
 #include <hawkeye/sm80/mma.h>

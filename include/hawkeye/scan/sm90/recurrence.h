@@ -56,7 +56,8 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
 
  private:
   using State = typename Ends::State;
-  using Rounded = Fragments<kSize / 16>;
+  static constexpr int kDepth = kSize / 16;  ///< In steps of a product over the keys.
+  using Rounded = Fragments<kDepth>;
 
   __device__ __forceinline__ static void forget(State& state, const Notes& decays) {
     if constexpr (kDecays) {
@@ -74,31 +75,25 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
     wgmma_commit();
   }
 
-  /// Once the product of the state and the queries is done.
-  __device__ __forceinline__ static void age(float (&out)[32], const LaneFactors& since_start) {
-    fence_registers(out);
-    if constexpr (kDecays) since_start.scale(out);
-    fence_registers(out);
-  }
-
-  /// Beside the update, which follows the local product.
-  __device__ __forceinline__ static void write_out(float (&out)[32], Stage& stage, float scale) {
-    wgmma_wait<1>();
-    fence_registers(out);
+  __device__ __forceinline__ static void write_out(const float (&out)[32], Stage& stage,
+                                                   float scale) {
     store_transposed(stage.values, to_fragments(out, scale));
   }
 
+  template <int kFirst = 0, int kEnd = kDepth>
   __device__ __forceinline__ static void issue_recall(float (&d)[32], const Rounded& rounded,
                                                       const ChunkTile* tiles) {
     wgmma_fence();
-    issue_product(d, rounded, tiles);
+#pragma unroll
+    for (int k = kFirst; k < kEnd; ++k)
+      wgmma_bf16(d, rounded.step[k], along_columns(tiles, k), k > 0);
     wgmma_commit();
   }
 
-  __device__ __forceinline__ static void issue_local(float (&out)[32], const Fragments<4>& writes,
-                                                     const Stage& stage) {
+  __device__ __forceinline__ static void issue_local(float (&d)[32], const Fragments<4>& writes,
+                                                     const Stage& stage, bool accumulate) {
     wgmma_fence();
-    issue_product(out, writes, &stage.scores, true);
+    issue_product(d, writes, &stage.scores, accumulate);
     wgmma_commit();
   }
 
@@ -118,23 +113,32 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
     }
     if constexpr (kOutputs) {
       wgmma_wait<0>();
-      age(out, decays.since_start.of_lane());
-      issue_local(out, values, stage);
+      const LaneFactors ages = decays.since_start.of_lane();
+      fence_registers(out);
+      if constexpr (kDecays) ages.scale(out);
+      fence_registers(out);
+      issue_local(out, values, stage, true);
     }
     issue_update(state, lasting, stage);
-    if constexpr (kOutputs) write_out(out, stage, scale);
+    if constexpr (kOutputs) {
+      wgmma_wait<1>();
+      fence_registers(out);
+      write_out(out, stage, scale);
+    }
   }
 
-  /// A chunk of the delta rule. What is not on the way from one state to the next runs beside a
-  /// product.
+  /// A chunk of the delta rule. The products for the outputs fill the gaps on the way from one
+  /// state to the next, and none of them waits for another.
   __device__ __forceinline__ static void correct(State& state, const Rounded& rounded, Stage& stage,
                                                  const Notes& decays, float scale) {
-    float recalled[32], out[32], writes[32], errors[32];
+    float recalled[32], out[32], writes[32], errors[32], local[32];
     issue_recall(recalled, rounded, stage.keys);
     const Fragments<4> values =
         Ends::finds_transition() ? Fragments<4>{} : load_transposed(stage.values);
     const LaneFactors since_start = decays.since_start.of_lane();
-    if constexpr (kOutputs) issue_recall(out, rounded, stage.queries);
+    forget(state, decays);
+    if constexpr (kDecays) end_basic_block(decays.whole() < 0);
+    if constexpr (kOutputs) issue_recall<0, kDepth / 2>(out, rounded, stage.queries);
     from_fragments(errors, values);
     wgmma_wait<kOutputs>();
     fence_registers(recalled);
@@ -146,20 +150,26 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
     wgmma_fence();
     issue_product(writes, rounded_errors, &stage.solver);
     wgmma_commit();
-    if constexpr (kOutputs) {
-      wgmma_wait<1>();
-      age(out, since_start);
-    }
+    if constexpr (kOutputs) issue_recall<kDepth / 2, kDepth>(out, rounded, stage.queries);
     const LaneFactors until_end = decays.until_end.of_lane();
-    forget(state, decays);
-    wgmma_wait<0>();
+    wgmma_wait<kOutputs>();
     fence_registers(writes);
     const Fragments<4> rounded_writes = to_fragments(writes);
 
-    if constexpr (kOutputs) issue_local(out, rounded_writes, stage);
+    if constexpr (kOutputs) issue_local(kDecays ? local : out, rounded_writes, stage, !kDecays);
     if constexpr (kDecays) until_end.scale(writes);
     issue_update(state, kDecays ? to_fragments(writes) : rounded_writes, stage);
-    if constexpr (kOutputs) write_out(out, stage, scale);
+    if constexpr (kOutputs) {
+      const LaneFactors ages = decays.since_start.of_lane();  // Again, for want of registers.
+      wgmma_wait<1>();
+      fence_registers(out);
+      if constexpr (kDecays) {
+        fence_registers(local);
+#pragma unroll
+        for (int i = 0; i < 32; ++i) out[i] = fmaf(out[i], ages[i], local[i]);
+      }
+      write_out(out, stage, scale);
+    }
   }
 };
 

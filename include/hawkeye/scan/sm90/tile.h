@@ -2,7 +2,7 @@
 #ifndef HAWKEYE_SCAN_SM90_TILE_H
 #define HAWKEYE_SCAN_SM90_TILE_H
 
-#include <hawkeye/cuda/opaque_address.h>
+#include <hawkeye/cuda/scheduling.h>
 #include <hawkeye/scan/tile.h>
 #include <hawkeye/sm90/stmatrix.h>
 #include <hawkeye/sm90/warpgroup.h>
