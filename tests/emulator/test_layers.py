@@ -114,3 +114,16 @@ def test_block_scales_with_one_step_or_two_and_rows_that_tma_cannot_store(emulat
     exact = [runpy.run_path(str(folder / "op.py"))["Model"]()(*inputs)]
     library = emulator.build_shipped(folder / "sm_90.cu")
     assert is_right(emulator, library, (inputs, like, exact), seed=0)
+
+
+def test_block_scales_take_hooks(emulator):
+    folder = KERNELS / "gemm_fp8_blocks"
+    hook = """struct Shifted : product::Hooks<e4m3> {
+      HAWKEYE_HOOK float finish(auto& at, float sum) const { return sum + at.column / 64; }
+    };
+    }  // namespace"""
+    source = (folder / "sm_90.cu").read_text().replace("}  // namespace", hook)
+    library = emulator.build(source.replace("product::Hooks<e4m3>{}", "Shifted{}"))
+    inputs, like, (plain,) = draw(folder / "op.py", {"M": 70, "N": 328, "K": 384})
+    shifted = plain.double() + torch.arange(328) // 64
+    assert is_right(emulator, library, (inputs, like, [shifted]), seed=0)
