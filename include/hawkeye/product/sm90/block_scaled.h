@@ -11,7 +11,6 @@
 #include <hawkeye/cuda/scheduling.h>
 #include <hawkeye/product/sm90/block_scales.h>
 #include <hawkeye/product/sm90/tiled.h>
-#include <hawkeye/sm80/mma.h>
 
 namespace hawkeye::families::product::sm90 {
 

@@ -128,7 +128,7 @@ class Recurrence : public Preparation<H, kSize, kWithOutputs, kMulticast> {
   }
 
   /// A chunk of the delta rule. The products for the outputs fill the gaps on the way from one
-  /// state to the next, and none of them waits for another.
+  /// state to the next, and the warps wait for them only at the end.
   __device__ __forceinline__ static void correct(State& state, const Rounded& rounded, Stage& stage,
                                                  const Notes& decays, float scale) {
     float recalled[32], out[32], writes[32], errors[32], local[32];
