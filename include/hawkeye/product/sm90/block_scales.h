@@ -32,9 +32,9 @@ class ScaleReader {
     const int lane = lane_index(), steps = tiling.schedule.steps;
     const int row = min(tile.row + down + lane / 4 + lane % 2 * 8, tiling.rows - 1);
     const int block = (lane % 2 ? tile.end_column - 1 : tile.column) / kScaleBlock;
-    const float *const a = scales.a, *const w = scales.w;
     const bool of_a = lane % 4 < 2;
-    first_ = (of_a ? a : w) + ((of_a ? row : block) * steps + (backwards ? steps - 1 : 0));
+    first_ =
+        (of_a ? scales.a : scales.w) + ((of_a ? row : block) * steps + (backwards ? steps - 1 : 0));
     load(0);
   }
 
