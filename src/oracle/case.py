@@ -14,7 +14,7 @@ from .decisions import SELECTING, Decisions, Steering, survey_decisions
 from .errors import OracleError
 from .kinks import SeparateBias
 from .own_check import has_own_check, objection_to
-from .precise import can_run_precisely, run_precisely
+from .precise import can_run_precisely, nearby, run_precisely
 from .problem import Inputs, Problem, Slot
 from .request import OpRequest
 from .tensors import COMPUTE_DTYPES, byte_count, same_bytes
@@ -51,6 +51,9 @@ PATTERN_NUDGES = {
 LEAST_STEP_FLOOR = 2**-19
 # So small an output can be near zero by chance, which says nothing of the terms that made it.
 FEW_ELEMENTS = 256
+# So can the op's own error in it. If errors are normal, a kernel that errs just as much is refused
+# in one case of 2,000 with these further draws, and in one of five without them.
+OWN_ERROR_DRAWS = 8
 # A gradient has cancelled out if so small a change in each step outweighs it.
 VANISHING_NUDGE = 2**-20
 EXACT = Errors(0.0, 0.0)
@@ -59,6 +62,10 @@ EXACT = Errors(0.0, 0.0)
 def is_exact(dtype: torch.dtype) -> bool:
     """Integers, booleans, and packed types that PyTorch cannot compute with."""
     return dtype not in (*COMPUTE_DTYPES, torch.float8_e4m3fn, torch.float8_e5m2)
+
+
+def _has_few_floats(slot: Slot) -> bool:
+    return not is_exact(slot.dtype) and math.prod(slot.shape) <= FEW_ELEMENTS
 
 
 def floor_for(dtype: torch.dtype, request: OpRequest) -> Errors:
@@ -229,7 +236,7 @@ class Case:
             return
         expectation.nudged = True
         floor = floor_for(slot.dtype, self.problem.request).norm
-        few = math.prod(slot.shape) <= FEW_ELEMENTS
+        few = _has_few_floats(slot)
         least = floor / OWN_ERROR_MULTIPLE if few else min(ACCUMULATION_NUDGE, floor / 64)
         narrowest = max(
             PATTERN_NUDGES.get(each, 0) for each in [slot.dtype, *self.problem.autocast_dtypes]
@@ -248,6 +255,27 @@ class Case:
                 if math.isfinite(moved.norm):
                     expectation.tolerance = self._admitting(expectation.tolerance, moved, slot)
                     expectation.conditioning |= moved if self.is_pattern else EXACT
+
+    @cached_property
+    def _own_errors_nearby(self) -> list[dict[int, torch.Tensor]]:
+        """For each draw: the op's own small results less the true ones, by position."""
+        few = [i for i, slot in enumerate(self.problem.results) if _has_few_floats(slot)]
+        draws = []
+        for _ in range(OWN_ERROR_DRAWS):
+            inputs = nearby(self.inputs, self._exact)
+            case = Case(self.label, self.problem, inputs, self._memory_bytes)
+            with suppress(OracleError):
+                if case.truth is not None:
+                    draws.append({i: case.own[i].double() - case.truth[i] for i in few})
+        return draws
+
+    def _allow_for_chance(self, position: int, slot: Slot) -> None:
+        """Large steps that cancel leave errors that no change of the inputs shows in float64."""
+        expectation = self.expectations[position]
+        for draw in self._own_errors_nearby:
+            error = expectation.yardstick.measure(expectation.yardstick.want + draw[position])
+            if math.isfinite(error.norm):
+                expectation.tolerance = self._admitting(expectation.tolerance, error, slot)
 
     def is_telling(self) -> bool:
         """Whether the op is well enough conditioned here for a comparison to mean something."""
@@ -348,6 +376,8 @@ class Case:
             if slot.role == "gradient" and self._decisions.threshold_slack:
                 self._allow_for_separate_bias(position, slot)
         errors = yardstick.measure(got, expectation.also_right)
+        if self.truth and _has_few_floats(slot) and not errors.within(expectation.tolerance):
+            self._allow_for_chance(position, slot)
         return Finding(
             slot, errors.within(expectation.tolerance), errors, expectation.tolerance, got
         )

@@ -18,6 +18,7 @@ from .trace import OperatorMode, operator_name, written_tensors
 # A float64 copy of a larger op would take several times the memory of the op itself.
 LARGEST_OP_BYTES = 2 << 30
 LARGEST_ANGLE_NUDGE = 2**-22
+NEARBY_NUDGE = 2**-10
 
 
 def set_precision_policy(request: OpRequest) -> None:
@@ -37,6 +38,17 @@ def _widen(value: Any) -> Any:
 
 def _nudged(x: torch.Tensor, most: float) -> torch.Tensor:
     return torch.empty_like(x).uniform_(1 - most, 1 + most).mul_(x)
+
+
+def nearby(inputs: Inputs, exact: tuple[int, ...]) -> Inputs:
+    """Inputs that are conditioned alike, on which the op's roundings fall otherwise."""
+    return inputs.replace(
+        {
+            i: _nudged(tensor, max(NEARBY_NUDGE, torch.finfo(tensor.dtype).eps))
+            for i, tensor in enumerate(inputs.tensors)
+            if tensor.dtype in COMPUTE_DTYPES and i not in exact
+        }
+    )
 
 
 class _Widening(OperatorMode):
