@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "generate/families.hpp"
 #include "generate/hook.hpp"
@@ -37,6 +38,29 @@ std::set<NodeId, std::greater<>> cone_of(const Cover& cover, NodeId id) {
       cone.insert(cover.flow()[each].inputs.begin(), cover.flow()[each].inputs.end());
   }
   return cone;
+}
+
+/// Whether it joins several reductions of the same rows, as a cosine does, and nothing else wants
+/// them. One launch then computes it whole, where each reduction would have its own.
+bool joins_reductions(const Cover& cover, NodeId id) {
+  const Flow& flow = cover.flow();
+  const auto space = reduction_space(cover, id);
+  if (!space || space->rows != flow[id].elements()) return false;
+  const auto cone = cone_of(cover, id);
+  std::set<NodeId> joining;
+  int reductions = 0;
+  for (const NodeId each : cone | std::views::reverse) {
+    const Value& value = flow[each];
+    if (cover.is_loaded(each) || value.elements() != space->rows) continue;
+    const bool starts = value.is_reduction() && reduction_space(cover, each) == space;
+    const auto joins = [&](NodeId input) { return joining.contains(input); };
+    if (!starts && std::ranges::none_of(value.inputs, joins)) continue;
+    const auto is_inside = [&](NodeId user) { return cone.contains(user); };
+    if (each != id && !std::ranges::all_of(value.users, is_inside)) return false;
+    joining.insert(each);
+    reductions += starts;
+  }
+  return reductions > 1;
 }
 
 /// After the op's own word for its work, or else for the most telling step of it.
@@ -265,7 +289,9 @@ class RowsHook : public RunHook {
     const Coordinates columns =
         indexer_.unflatten(Index::of(column_, width_), std::span(x.shape).subspan(first));
     along.insert(along.end(), columns.begin(), columns.end());
-    const TermId each = element(value.inputs[0], along);
+    const TermId each = joins_reductions(cover_, value.inputs[0])
+                            ? from_memory(value.inputs[0], along)
+                            : element(value.inputs[0], along);
     const bool counts =
         terms_[each].kind == Kind::kBool || (x.op == "cast" && flow_[x.inputs[0]].dtype == "bool");
     if (terms_[each].kind != Kind::kFloat &&

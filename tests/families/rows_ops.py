@@ -80,6 +80,21 @@ ROWS_OPS = {
     "loss_over_everything": Op(
         {"x": "draw(300, 1024)", "y": "draw(300, 1024)"}, "return F.mse_loss(x, y)", "rows + rows"
     ),
+    "triplet_loss": Op(
+        dict.fromkeys(["anchor", "near", "far"], "draw(70, 520)"),
+        "return F.triplet_margin_loss(anchor, near, far)",
+        "rows + rows",
+    ),
+    "cosine_loss": Op(
+        dict.fromkeys(["x", "y"], "draw(3, T, 256, dtype=bf16)"),
+        """
+        x, y = x.float(), y.float()
+        return (1 - (x * y).sum(-1) / (x.norm(dim=-1) * y.norm(dim=-1)).clamp_min(1e-8)).mean()
+        """,
+        "rows + rows",
+        "T = 21",
+        ["T=1..40"],
+    ),
     "group_norm": Op(
         {"x": "draw(2, 12, 5, 7)", "w": "draw(12)", "b": "draw(12)"},
         "return F.silu(F.group_norm(x, 3, w, b))",
