@@ -35,7 +35,7 @@ def test_the_right_kernel_wins_after_three_faulty_ones(hawkeye, tmp_path, arch):
     assert Path(best["kernel"]).read_text() == sources[-1]
     assert Path(outcome["run"]).parent.name == "hawkeye-runs"
     assert best["speedup"] > 0
-    assert best["counters"] or not gpu
+    assert best["counters"] or not gpu, best["counters_note"]
     assert 0 < best["sustained_us"] < 100 * best["time_us"]
     assert 200 < best["sustained_clock_mhz"] < 4000 if gpu else best["sustained_clock_mhz"] is None
     assert len(events(Path(outcome["run"]), "remeasured")) == 1
