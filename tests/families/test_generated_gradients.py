@@ -60,8 +60,8 @@ def test_a_norm_and_a_gated_layer_verify(hawkeye):
         ROWS,
         all_but(QUICK | MORE),
         all_but(random_ops(random_rows, range(24))),
-        # Op 5 ends in an amax, whose near ties are a limit that docs/backward.md states.
-        all_but(random_ops(random_product, range(8)), "random_product_5"),
+        # Ops 1 and 5 end in an amax, whose near ties are a limit that docs/backward.md states.
+        all_but(random_ops(random_product, range(8)), "random_product_1", "random_product_5"),
     ],
     ids=["rows", "products", "random rows", "random products"],
 )
