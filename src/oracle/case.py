@@ -218,7 +218,7 @@ class Case:
 
     def _admitting(self, tolerance: Errors, error: Errors, slot: Slot) -> Errors:
         limit = tolerance | error * OWN_ERROR_MULTIPLE
-        if math.prod(slot.shape) > FEW_ELEMENTS:
+        if not _has_few_floats(slot):
             # One element that rounds across a threshold must not excuse all the others.
             limit = Errors(limit.norm, min(limit.element, LOOSEST.element))
         return _overridden(limit, self.problem.request)
